@@ -1,0 +1,96 @@
+package codec
+
+import (
+	"strconv"
+
+	"github.com/tidwall/redcon"
+)
+
+// AppendCommand appends a request in its RESP form.
+func AppendCommand(dst []byte, args ...[]byte) []byte {
+	dst = redcon.AppendArray(dst, len(args))
+	for _, arg := range args {
+		dst = redcon.AppendBulk(dst, arg)
+	}
+	return dst
+}
+
+// Reply collects replies in Buf, in the protocol version that the client chose.
+type Reply struct {
+	Buf   []byte
+	RESP3 bool
+}
+
+// OK appends the status OK.
+func (r *Reply) OK() { r.Buf = redcon.AppendOK(r.Buf) }
+
+// Status appends a simple string. Line breaks become spaces.
+func (r *Reply) Status(s string) { r.Buf = redcon.AppendString(r.Buf, s) }
+
+// Error appends an error, whose text starts with its code, such as "ERR".
+// Line breaks become spaces.
+func (r *Reply) Error(text string) { r.Buf = redcon.AppendError(r.Buf, text) }
+
+// Int appends an integer.
+func (r *Reply) Int(n int64) { r.Buf = redcon.AppendInt(r.Buf, n) }
+
+// Bulk appends a binary string; nil is the empty string.
+func (r *Reply) Bulk(b []byte) { r.Buf = redcon.AppendBulk(r.Buf, b) }
+
+// BulkString is Bulk for a string.
+func (r *Reply) BulkString(s string) { r.Buf = redcon.AppendBulkString(r.Buf, s) }
+
+// Null appends the reply for a missing string.
+func (r *Reply) Null() {
+	if r.RESP3 {
+		r.Buf = append(r.Buf, "_\r\n"...)
+		return
+	}
+	r.Buf = redcon.AppendNull(r.Buf)
+}
+
+// NullArray appends the reply for a missing array.
+func (r *Reply) NullArray() {
+	if r.RESP3 {
+		r.Null()
+		return
+	}
+	r.Array(-1)
+}
+
+// Array starts an array; n elements must follow.
+func (r *Reply) Array(n int) { r.Buf = redcon.AppendArray(r.Buf, n) }
+
+// Map starts a map, in RESP2 a flat array; n keys and n values must follow in turn.
+func (r *Reply) Map(n int) {
+	if r.RESP3 {
+		r.header('%', n)
+		return
+	}
+	r.Array(2 * n)
+}
+
+// Set starts a set, in RESP2 an array; n elements must follow.
+func (r *Reply) Set(n int) {
+	if r.RESP3 {
+		r.header('~', n)
+		return
+	}
+	r.Array(n)
+}
+
+// Verbatim appends text that a client should show as it is; in RESP2 a bulk string.
+func (r *Reply) Verbatim(text string) {
+	if !r.RESP3 {
+		r.BulkString(text)
+		return
+	}
+	const format = "txt:"
+	r.header('=', len(format)+len(text))
+	r.Buf = append(append(append(r.Buf, format...), text...), '\r', '\n')
+}
+
+// header writes the RESP3 headers, which redcon lacks.
+func (r *Reply) header(prefix byte, n int) {
+	r.Buf = append(strconv.AppendInt(append(r.Buf, prefix), int64(n), 10), '\r', '\n')
+}
