@@ -1,0 +1,9 @@
+//go:build !cgo
+
+package disktier
+
+// TuneAllocator has nothing to do: without cgo, Pebble's cache is on the Go heap.
+func TuneAllocator() {}
+
+// ReturnFreedMemory has nothing to do either.
+func ReturnFreedMemory() {}

@@ -1,0 +1,149 @@
+package disktier
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Level 0 is compacted from compactAtSublevels deep. Each sublevel costs every cold
+// look-up a filter probe, so checkpoints should slow down as Backlog passes zero.
+const (
+	compactAtSublevels = 6
+	slowAtSublevels    = 10
+	stopAtSublevels    = 22
+)
+
+// Shape describes the tables, as of a moment ago.
+type Shape struct {
+	Bytes      int64 // on disk
+	UpperBytes int64 // of those, above the last level
+	RawBytes   int64 // before compression, old versions and tombstones included
+	Sublevels  int
+	// The size of all indexes and filters: what the cache must hold for a look-up
+	// to cost one read.
+	LookupBytes int64
+}
+
+// Backlog is 0 while compactions keep up, and 1 or more when checkpoints must wait.
+func (s *Shape) Backlog() float64 {
+	return float64(max(s.Sublevels-slowAtSublevels, 0)) / (stopAtSublevels - slowAtSublevels)
+}
+
+// Shape is one atomic load.
+func (s *Store) Shape() *Shape { return s.shape.Load() }
+
+// noteChange may be called with Pebble's mutex held.
+func (s *Store) noteChange() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+// watch keeps the shape current, and idle readers from pinning old tables. It also
+// looks unasked, because Pebble loads the statistics of a table without a word.
+func (s *Store) watch(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.changed:
+			s.readers.expire()
+		case <-time.After(time.Second):
+		}
+		s.measure()
+	}
+}
+
+func (s *Store) measure() {
+	levels, err := s.db.SSTables()
+	if err != nil {
+		s.logger.Error("listing the tables of the disk tier", "error", err)
+		return
+	}
+	const indexBytesPerBlock = 20
+	shape := &Shape{Sublevels: int(s.db.Metrics().Levels[0].Sublevels)}
+	for level, tables := range levels {
+		for i := range tables {
+			size, stats := int64(tables[i].Size), &tables[i].TableStats
+			raw := int64(stats.RawKeySize + stats.RawValueSize)
+			shape.Bytes += size
+			shape.RawBytes += raw
+			if level < len(levels)-1 {
+				shape.UpperBytes += size
+			}
+			if tables[i].Smallest.UserKey[0] == familyHead {
+				entries := int64(stats.NumEntries)
+				shape.LookupBytes += entries*filterBitsPerKey/8 + min(raw/blockSize, entries)*indexBytesPerBlock
+			}
+		}
+	}
+	s.shape.Store(shape)
+	s.chooseFilters()
+}
+
+// SetCacheBytes resizes the block cache.
+func (s *Store) SetCacheBytes(n int64) {
+	s.cacheMu.Lock()
+	// Letting go of the old reservation first keeps the two from emptying the cache.
+	if s.releaseCache != nil {
+		s.releaseCache()
+	}
+	s.cacheBytes, s.releaseCache = n, s.options.Cache.Reserve(int(cacheCeiling-n))
+	s.cacheMu.Unlock()
+	s.chooseFilters()
+}
+
+// chooseFilters gives up the last level's filters when they would thrash: reading a
+// table's whole filter is far dearer than the one block that it might save.
+func (s *Store) chooseFilters() {
+	s.cacheMu.Lock()
+	defer s.cacheMu.Unlock()
+	s.allFilters.Store(s.Shape().LookupBytes <= s.cacheBytes)
+}
+
+// CacheUse returns the bytes in the block cache.
+func (s *Store) CacheUse() int64 { return s.options.Cache.Size() }
+
+// BlockReads counts the reads of table files that look-ups and scans have made.
+func (s *Store) BlockReads() uint64 { return s.fs.reads.Load() }
+
+// DirectIO reports whether look-ups bypass the page cache.
+func (s *Store) DirectIO() bool { return s.fs.direct.Load() }
+
+// Compact merges the tables from the key `from` on into the last level, which gives
+// back the space of deleted and overwritten data. It does one step of bounded size,
+// and returns where to go on, or nil at the end. Start from nil.
+func (s *Store) Compact(ctx context.Context, from []byte) (next []byte, err error) {
+	const stepBytes = 64 << 20
+	levels, err := s.db.SSTables()
+	if err != nil {
+		return nil, err
+	}
+	if from == nil {
+		from = []byte{familyHead}
+	}
+	end, size := []byte{familyDeadline + 1}, uint64(0)
+	for _, table := range levels[len(levels)-1] {
+		if bytes.Compare(table.Largest.UserKey, from) <= 0 {
+			continue
+		}
+		if size += table.Size; size >= stepBytes {
+			end = bytes.Clone(table.Largest.UserKey)
+			// The bounds are inclusive; the table that holds this one is done.
+			next = append(bytes.Clone(end), 0)
+			break
+		}
+	}
+	err = s.db.Compact(ctx, from, end, false)
+	s.measure()
+	return next, err
+}
+
+// iterOptions bounds an iterator to one database of a family.
+func iterOptions(family byte, db DatabaseID) *pebble.IterOptions {
+	return &pebble.IterOptions{LowerBound: appendDatabase(nil, family, db), UpperBound: appendDatabase(nil, family, db+1)}
+}

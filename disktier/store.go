@@ -1,0 +1,210 @@
+// Package disktier keeps the cold data in Pebble: heads in order of database and
+// hash, an index of expiry times, and a description of the last checkpoint.
+//
+// Pebble's own log and memtables are unused. The only write is a Checkpoint, which
+// ingests synced tables in one step, so the store always holds exactly one
+// checkpoint's data, whenever the power fails.
+//
+// A Store is safe for concurrent use; one Checkpoint is open at a time. A Reader or
+// Cursor belongs to one goroutine, and the bytes that it shows are valid until its
+// next call.
+package disktier
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	blockSize        = 4 << 10
+	filterBitsPerKey = 10
+	// Pebble's cache cannot be resized, so it is made this large and the unused part reserved.
+	cacheCeiling = 1 << 42
+	stagingDir   = "staging"
+)
+
+// Options are fixed for the life of a Store.
+type Options struct {
+	FS  vfs.FS
+	Dir string
+	// DirectIO makes look-ups bypass the page cache, where the file system allows it.
+	DirectIO   bool
+	CacheBytes int64
+	Logger     *slog.Logger
+}
+
+// Store is an open disk tier.
+type Store struct {
+	db      *pebble.DB
+	options *pebble.Options
+	fs      *fileSystem
+	staging string
+	logger  *slog.Logger
+
+	generation atomic.Uint64
+	shape      atomic.Pointer[Shape]
+	failure    atomic.Pointer[error] // of the last compaction
+
+	readers readerPool
+
+	cacheMu      sync.Mutex
+	cacheBytes   int64
+	releaseCache func()
+	// Whether the filters of the last level fit in the cache.
+	allFilters atomic.Bool
+
+	changed chan struct{}
+	stop    context.CancelFunc
+	watcher sync.WaitGroup
+}
+
+// Open opens the store in o.Dir, or creates an empty one.
+func Open(o Options) (*Store, error) {
+	s := &Store{
+		fs:      newFileSystem(o.FS, o.DirectIO, o.Logger),
+		staging: o.FS.PathJoin(o.Dir, stagingDir),
+		logger:  o.Logger,
+		changed: make(chan struct{}, 1),
+	}
+	s.shape.Store(&Shape{})
+	s.options = s.pebbleOptions()
+	defer s.options.Cache.Unref()
+	s.SetCacheBytes(o.CacheBytes)
+
+	err := o.FS.RemoveAll(s.staging)
+	if err == nil {
+		err = o.FS.MkdirAll(s.staging, 0o700)
+	}
+	if err == nil {
+		s.db, err = pebble.Open(o.Dir, s.options)
+	}
+	if err != nil {
+		s.fs.close()
+		return nil, fmt.Errorf("opening the disk tier in %s: %w", o.Dir, err)
+	}
+	s.measure()
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.watcher.Go(func() { s.watch(ctx) })
+	return s, nil
+}
+
+func (s *Store) pebbleOptions() *pebble.Options {
+	o := &pebble.Options{
+		FS:                 s.fs,
+		Cache:              pebble.NewCache(cacheCeiling),
+		Comparer:           comparer,
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		DisableWAL:         true,
+		MemTableSize:       64 << 10,
+		Logger:             pebbleLogger{s.logger},
+		// A checkpoint spans all hashes, so each compaction out of level 0 rewrites
+		// the whole next level. Waiting for several makes that pay.
+		L0CompactionThreshold: 2 * compactAtSublevels,
+		L0StopWritesThreshold: 1000,
+		LBaseMaxBytes:         256 << 20,
+		// The manifest is read at every start.
+		MaxManifestFileSize: 2 << 20,
+		MaxOpenFiles:        4096,
+		BytesPerSync:        2 << 20,
+		EventListener: &pebble.EventListener{
+			CompactionEnd:    s.compactionEnded,
+			TableStatsLoaded: func(pebble.TableStatsInfo) { s.noteChange() },
+			BackgroundError:  s.backgroundError,
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				s.logger.Error("damaged data in the disk tier", "file", info.Path, "error", info.Details)
+			},
+		},
+	}
+	o.Experimental.SpanPolicyFunc = familyEnd
+	o.Experimental.ReadSamplingMultiplier = -1
+	// A table's filter is one block, so large tables would make a miss on it dear.
+	o.TargetFileSizes = [...]int64{4 << 20, 8 << 20, 8 << 20, 16 << 20, 16 << 20, 32 << 20, 32 << 20}
+	o.Levels[0] = pebble.LevelOptions{
+		BlockSize:      blockSize,
+		IndexBlockSize: 256 << 10,
+		FilterPolicy:   bloom.FilterPolicy(filterBitsPerKey),
+		Compression:    func() *sstable.CompressionProfile { return sstable.FastestCompression },
+	}
+	o.EnsureDefaults()
+	return o
+}
+
+// Close abandons running compactions and closes the store. All readers and cursors
+// must have been released.
+func (s *Store) Close() error {
+	s.fs.closing.Store(true)
+	s.stop()
+	s.watcher.Wait()
+	s.readers.expire()
+	defer s.fs.close()
+	return s.db.Close()
+}
+
+// Generation counts the checkpoints committed since Open. A read that starts after
+// this call sees at least these.
+func (s *Store) Generation() uint64 { return s.generation.Load() }
+
+// Description returns what the last checkpoint was committed with, or nil if there is none.
+func (s *Store) Description() ([]byte, error) {
+	value, closer, err := s.db.Get(metaKey)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return bytes.Clone(value), closer.Close()
+}
+
+// Err returns why compactions are failing, or nil.
+func (s *Store) Err() error {
+	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (s *Store) compactionEnded(info pebble.CompactionInfo) {
+	if info.Err == nil {
+		s.failure.Store(nil)
+	}
+	s.noteChange()
+}
+
+// backgroundError logs once for a run of failures, since Pebble retries without a pause.
+func (s *Store) backgroundError(err error) {
+	if s.fs.closing.Load() || errors.Is(err, pebble.ErrCancelledCompaction) {
+		return
+	}
+	if s.failure.Swap(&err) == nil {
+		s.logger.Error("compaction of the disk tier failed", "error", err)
+	}
+}
+
+type pebbleLogger struct{ *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.Debug("disk tier", "event", fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.Error("disk tier", "error", fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return. The log holds every acknowledged write, so a restart loses nothing.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.Error("the disk tier cannot go on", "error", fmt.Sprintf(format, args...))
+	os.Exit(1)
+}

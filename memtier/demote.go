@@ -1,0 +1,101 @@
+package memtier
+
+import (
+	"cmp"
+	"slices"
+)
+
+const (
+	// One round demotes the worst few of a large sample, which is both cheaper and
+	// more exact than the worst one of a small sample, again and again.
+	maxVictimsPerRound = 8
+	// Neighbouring slots are sampled together, because they share a cache line.
+	sampleRun = 8
+)
+
+type candidate struct {
+	slot  slot
+	score int64
+}
+
+// demoteSome demotes a few records by the policy, and reports false if none is clean.
+func (s *Shard) demoteSome(now Clock) bool {
+	x, eligible, m := s.pickIndex()
+	if x == nil {
+		return false
+	}
+	victims := min(maxVictimsPerRound, 1+eligible/32)
+	s.sample(x, m, min(eligible, victims*s.policy.samples))
+
+	// The worst gather at the front, in order.
+	worst := s.candidates[:0]
+	for _, c := range s.candidates {
+		c.score = s.policy.score(s.record(c.slot.ref()), now)
+		if len(worst) == victims {
+			if c.score <= worst[victims-1].score {
+				continue
+			}
+			worst = worst[:victims-1]
+		}
+		at, _ := slices.BinarySearchFunc(worst, c, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
+		worst = slices.Insert(worst, at, c)
+	}
+	for _, c := range worst {
+		// A record that was sampled twice is gone the second time.
+		for at := x.seek(c.slot.fragment()); x.holds(at, c.slot.fragment()); at++ {
+			if x.slots[at] == c.slot {
+				x.demote(at)
+				break
+			}
+		}
+	}
+	x.shrinkIfSparse()
+	return true
+}
+
+// pickIndex draws an index with a chance in proportion to the records that it could
+// give up, and returns their number and what matches them.
+func (s *Shard) pickIndex() (*Index, int, matcher) {
+	if s.policy.volatileFirst {
+		if x, n := s.drawIndex(func(x *Index) int { return x.cleanVolatile }); x != nil {
+			return x, n, matcher{mask: anyDirty, anyOf: volatile}
+		}
+	}
+	x, n := s.drawIndex(func(x *Index) int { return x.entries - x.dirty[0] - x.dirty[1] })
+	return x, n, matcher{mask: anyDirty, anyOf: refMask}
+}
+
+func (s *Shard) drawIndex(weight func(*Index) int) (drawn *Index, drawnWeight int) {
+	total := 0
+	for _, x := range s.indexes {
+		if x == nil {
+			continue
+		}
+		w := weight(x)
+		if total += w; w > 0 && s.random.Uint64()%uint64(total) < uint64(w) {
+			drawn, drawnWeight = x, w
+		}
+	}
+	return drawn, drawnWeight
+}
+
+// sample fills s.candidates with n matching slots, of which x has at least as many.
+// Where they are rare it settles for fewer, but at least one.
+func (s *Shard) sample(x *Index, m matcher, n int) {
+	s.candidates = s.candidates[:0]
+	for budget := slotsPerStep; len(s.candidates) < n && budget > 0; {
+		at := int(s.random.Uint64() % uint64(len(x.slots)))
+		for end := min(n, len(s.candidates)+sampleRun); len(s.candidates) < end; budget-- {
+			if budget <= 0 && len(s.candidates) > 0 {
+				return
+			}
+			if m.accepts(x.slots[at]) {
+				x.prefetchAt(at)
+				s.candidates = append(s.candidates, candidate{slot: x.slots[at]})
+			}
+			if at++; at == len(x.slots) {
+				at = 0
+			}
+		}
+	}
+}

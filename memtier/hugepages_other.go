@@ -1,0 +1,5 @@
+//go:build !linux
+
+package memtier
+
+func avoidHugePages([]byte) {}

@@ -1,0 +1,116 @@
+package memtier
+
+// Holes may take up one part in this many of a shard. Fewer holes mean more records
+// moved for each byte won.
+const (
+	busyGarbageShare = 8
+	fullGarbageShare = 12
+	restGarbageShare = 50
+)
+
+// These bound the time that one call holds the caller's lock.
+const (
+	evacuationsPerTidy = 4
+	segmentsPerSearch  = 64
+)
+
+// Grew reports whether the shard took memory since the last Trim.
+func (s *Shard) Grew() bool { return s.grown > 0 }
+
+// Trim gives back as much memory as the shard took since the last Trim, if the pool
+// is over its limit. So each writer pays for its own records.
+func (s *Shard) Trim(now Clock) {
+	if s.pool.Excess() > 0 {
+		s.Shrink(s.grown, now)
+	} else {
+		s.compact(busyGarbageShare)
+	}
+	s.grown = 0
+}
+
+// Shrink demotes and moves records until the shard is n bytes smaller or the pool is
+// within its limit. It reports false if it ran out of clean records.
+func (s *Shard) Shrink(n int64, now Clock) bool {
+	for goal := s.bytes - n; s.bytes > goal && s.pool.Excess() > 0; {
+		if s.wasteful(fullGarbageShare) && s.evacuateOne() {
+			continue
+		}
+		if !s.demoteSome(now) {
+			s.compact(restGarbageShare)
+			return false
+		}
+	}
+	return true
+}
+
+// Tidy does a little of the work that is left for quiet times, and reports whether more remains.
+func (s *Shard) Tidy() bool {
+	for _, x := range s.indexes {
+		switch {
+		case x == nil:
+		case x.entries == 0:
+			x.unregister()
+		default:
+			x.shrinkIfSparse()
+		}
+	}
+	return s.compact(restGarbageShare)
+}
+
+func (s *Shard) wasteful(share int64) bool {
+	return s.garbage >= segmentSize && s.garbage*share > s.bytes
+}
+
+func (s *Shard) compact(share int64) (more bool) {
+	for range evacuationsPerTidy {
+		if !s.wasteful(share) || !s.evacuateOne() {
+			return false
+		}
+	}
+	return true
+}
+
+// evacuateOne frees a segment with many holes by moving its records to the open one.
+func (s *Shard) evacuateOne() bool {
+	victim := s.mostWasteful()
+	if victim == 0 {
+		return false
+	}
+	if victim == s.open {
+		s.open = 0
+	}
+	seg := s.segments[victim]
+	var r Record
+	for offset, size := 0, 0; offset < int(seg.used); offset += size {
+		b := stored(seg.block[offset:])
+		if size = b.decode(&r); b[flagsAt]&flagDead != 0 {
+			continue
+		}
+		x, from := s.indexes[b.number()], ref(victim<<offsetBits|uint32(offset/recordAlign))
+		at := x.seek(s.fragment(s.hash(r.Key)))
+		for x.slots[at].ref() != from {
+			at++
+		}
+		to, moved := s.allocate(size)
+		copy(moved, b)
+		x.slots[at] = x.slots[at]&^refMask | slot(to)
+	}
+	s.freeSegment(victim)
+	return true
+}
+
+// mostWasteful returns the best of the next segments that have holes, or 0.
+func (s *Shard) mostWasteful() (best uint32) {
+	for tried, seen := 0, 0; tried < len(s.segments) && seen < segmentsPerSearch; tried++ {
+		if s.hand++; s.hand >= len(s.segments) {
+			s.hand = 0
+		}
+		if dead := s.segments[s.hand].dead; dead > 0 {
+			seen++
+			if dead > s.segments[best].dead {
+				best = uint32(s.hand)
+			}
+		}
+	}
+	return best
+}
