@@ -1,0 +1,290 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/pbnjay/memory"
+	"github.com/stretchr/testify/require"
+)
+
+// folderWith makes a working directory that holds files, given as names and contents.
+func folderWith(t testing.TB, files ...string) string {
+	dir := t.TempDir()
+	for i := 0; i < len(files); i += 2 {
+		path := filepath.Join(dir, files[i])
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		require.NoError(t, os.WriteFile(path, []byte(files[i+1]), 0o600))
+	}
+	return dir
+}
+
+func mustLoad(t testing.TB, dir string, args ...string) *Store {
+	t.Helper()
+	s, err := load(dir, nil, args)
+	require.NoError(t, err)
+	return s
+}
+
+// loadText loads text from standard input, in a working directory that is never opened.
+func loadText(text string, flags ...string) (*Store, error) {
+	return load("/cwd", strings.NewReader(text), append([]string{"-"}, flags...))
+}
+
+func get(t testing.TB, s *Store, name string) string {
+	t.Helper()
+	found := s.Get(name)
+	require.Len(t, found, 1, name)
+	return found[0][1]
+}
+
+func userLine(password string) string {
+	return fmt.Sprintf("user default on sanitize-payload #%x ~* &* +@all\n", sha256.Sum256([]byte(password)))
+}
+
+func TestDefaults(t *testing.T) {
+	s, err := Load(nil)
+	require.NoError(t, err)
+	dir, err := filepath.Abs("data")
+	require.NoError(t, err)
+	got := *s.Current()
+	require.GreaterOrEqual(t, got.MaxMemory, int64(minMemory))
+	require.LessOrEqual(t, got.MaxMemory, int64(memory.TotalMemory()/2))
+	require.Equal(t, Config{
+		Bind: []string{"127.0.0.1", "-::1"}, Port: 6379, ProtectedMode: true,
+		MaxClients: 10000, TCPKeepAlive: 300, ProtoMaxBulkLen: 512 << 20, ClientQueryBufferLimit: 1 << 30,
+		Dir: dir, DBFilename: "dump.rdb", AppendDirname: "appendonlydir", AppendFilename: "appendonly.aof",
+		LogLevel: "notice", Databases: 16,
+		MaxMemory: got.MaxMemory, MaxMemoryPolicy: "noeviction", MaxMemorySamples: 5, LFULogFactor: 10, LFUDecayTime: 1, Hz: 10,
+		AppendOnly: true, AppendFsync: "everysec", DiskDirectIO: true,
+	}, got)
+	require.Equal(t, dir, get(t, s, "dir"))
+	require.Equal(t, fmt.Sprint(got.MaxMemory), get(t, s, "maxmemory"))
+	require.Empty(t, get(t, s, "save"))
+	require.Empty(t, s.Inert())
+}
+
+func TestEveryEffectiveSettingReachesItsField(t *testing.T) {
+	dir := folderWith(t, "a.conf", `
+bind * -::*
+port 7000
+unixsocket s.sock
+unixsocketperm 0770
+protected-mode no
+requirepass "a b\x00\"c"
+rename-command FLUSHALL ""
+rename-command CONFIG 'my config'
+maxclients 7
+timeout 8
+tcp-keepalive 9
+proto-max-bulk-len 2mb
+client-query-buffer-limit 3M
+client-output-buffer-limit normal 1gb 1k 11
+client-output-buffer-limit replica 5 5 5
+dir db
+dbfilename a.rdb
+appenddirname b
+appendfilename c.aof
+pidfile /run/p.pid
+logfile ../l.log
+loglevel warning
+databases 32768
+maxmemory 16mb
+maxmemory-policy allkeys-lfu
+maxmemory-samples 12
+lfu-log-factor 13
+lfu-decay-time 14
+hz 9999
+appendonly no
+appendfsync always
+disk-direct-io no
+debug-demote-interval 15
+`)
+	s := mustLoad(t, dir, "a.conf")
+	require.Equal(t, &Config{
+		File: dir + "/a.conf", Bind: []string{"*", "-::*"}, Port: 7000, UnixSocket: dir + "/db/s.sock", UnixSocketPerm: 0o770,
+		RequirePass: "a b\x00\"c", Renames: [][2]string{{"FLUSHALL", ""}, {"CONFIG", "my config"}},
+		MaxClients: 7, Timeout: 8, TCPKeepAlive: 9, ProtoMaxBulkLen: 2 << 20, ClientQueryBufferLimit: 3e6,
+		NormalOutputLimit: OutputLimit{1 << 30, 1000, 11},
+		Dir:               dir + "/db", DBFilename: "a.rdb", AppendDirname: "b", AppendFilename: "c.aof",
+		PidFile: "/run/p.pid", LogFile: dir + "/l.log", LogLevel: "warning", Databases: 32768,
+		MaxMemory: 16 << 20, MaxMemoryPolicy: "allkeys-lfu", MaxMemorySamples: 12, LFULogFactor: 13, LFUDecayTime: 14, Hz: 500,
+		AppendFsync: "always", DebugDemoteInterval: 15,
+	}, s.Current())
+	require.Len(t, s.current.Load().values, len(effective), "the file above must name every effective setting")
+	require.Empty(t, s.Inert())
+}
+
+func TestFlags(t *testing.T) {
+	for _, c := range []struct {
+		args        []string
+		name, value string
+	}{
+		{[]string{"--port", "1", "--PORT", "2"}, "port", "2"},
+		{[]string{"--port 3"}, "port", "3"},
+		{[]string{"--requirepass=a b=c"}, "requirepass", "a b=c"},
+		{[]string{"--requirepass", "--port"}, "requirepass", "--port"},
+		{[]string{"--requirepass", "-"}, "requirepass", "-"},
+		{[]string{"--requirepass", "a\nport 1 '"}, "requirepass", "a\nport 1 '"},
+		{[]string{"--bind", "::1", "-127.0.0.1"}, "bind", "::1 -127.0.0.1"},
+		{[]string{"--bind", "::1  127.0.0.1"}, "bind", "::1 127.0.0.1"},
+		{[]string{"--bind", ""}, "bind", ""},
+		{[]string{"--save", "1 2", "--save", "3", "4"}, "save", "1 2 3 4"},
+		{[]string{"--save", "1 2", "--save"}, "save", ""},
+		{[]string{"--save", "--port", "4"}, "port", "4"},
+		{[]string{"--list-max-ziplist-size", "-5"}, "list-max-listpack-size", "-5"},
+	} {
+		require.Equal(t, c.value, get(t, mustLoad(t, "/cwd", c.args...), c.name), c.args)
+	}
+	for args, want := range map[string]string{
+		"--port":            `command line: "port": wrong number of arguments`,
+		"--port 1 a.conf":   `command line: "port 1 a.conf": wrong number of arguments`,
+		"-p 1":              `command line: "-p": expected [config-file] [--name value ...]`,
+		"a.conf b.conf":     `command line: "b.conf": expected [config-file] [--name value ...]`,
+		"--":                `command line: "": Bad directive or wrong number of arguments`,
+		"--max-memory 1gb":  `command line: "max-memory 1gb": Bad directive or wrong number of arguments; did you mean maxmemory?`,
+		"--requirepas=open": `command line: "requirepas ...": Bad directive or wrong number of arguments; did you mean requirepass?`,
+	} {
+		_, err := load("/cwd", nil, strings.Fields(args))
+		require.EqualError(t, err, want)
+	}
+}
+
+func TestFileThenStdinThenFlags(t *testing.T) {
+	dir := folderWith(t, "a.conf", "port 1\nhz 1\ntimeout 1\n")
+	s, err := load(dir, strings.NewReader("hz 2\ntimeout 2"), []string{"a.conf", "--timeout", "3", "-"})
+	require.NoError(t, err)
+	require.Equal(t, [][2]string{{"port", "1"}, {"hz", "2"}, {"timeout", "3"}}, s.Get("port", "hz", "timeout"))
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const clean = "# A comment's quote\nport 7000\nmaxmemory 64mb\nappendfsync always\nprotected-mode no\nsave 1 2\n"
+	want, err := loadText(clean)
+	require.NoError(t, err)
+	require.Equal(t, 7000, want.Current().Port)
+	for name, text := range map[string]string{
+		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
+		"BOM":              "\xef\xbb\xbf" + clean,
+		"UTF-16":           "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
+		"Latin-1 comment":  "# caf\xe9\n" + clean,
+		"upper case":       strings.ToUpper(clean),
+		"tabs":             strings.ReplaceAll(clean, " ", "\t \t"),
+		"blank and indent": strings.ReplaceAll("\n"+clean, "\n", " \n\n\t\n  "),
+		"no last newline":  strings.TrimSpace(clean),
+	} {
+		got, err := loadText(text)
+		require.NoError(t, err, name)
+		require.Equal(t, want.Get("*"), got.Get("*"), name)
+	}
+}
+
+func TestBadLines(t *testing.T) {
+	for line, want := range map[string]string{
+		"maxmemroy 1gb":                 "Bad directive or wrong number of arguments; did you mean maxmemory?",
+		"frobnicate":                    "Bad directive or wrong number of arguments",
+		"port":                          "wrong number of arguments",
+		"port 1 # mine":                 "wrong number of arguments (a comment needs a line of its own)",
+		"bind ::1 # mine":               "argument must be addresses separated by spaces (a comment needs a line of its own)",
+		"port 65536":                    "argument must be between 0 and 65535 inclusive",
+		"databases 32769":               "argument must be between 1 and 32768 inclusive",
+		"maxmemory 15mb":                "argument must be at least 16mb, or 0 for half of the machine's memory",
+		"maxmemory 1.5gb":               "argument must be a memory value",
+		"maxmemory 17179869185gb":       "argument must be a memory value",
+		"unixsocketperm 778":            "argument couldn't be parsed as an octal number",
+		"unixsocketperm 1000":           "argument must be between 0 and 777 inclusive",
+		"dbfilename a/b":                "dbfilename can't be a path, just a filename",
+		`dir ""`:                        "dir can't be empty",
+		`dir "a`:                        "Unbalanced quotes in configuration line",
+		"save 1":                        "Invalid save parameters",
+		"activedefrag perhaps":          "argument must be 'yes' or 'no'",
+		"hash-max-ziplist-entries many": "argument couldn't be parsed into an integer",
+		"port\x1b[2J":                   "Bad directive or wrong number of arguments; did you mean port?",
+	} {
+		dir := folderWith(t, "a.conf", "# first\r\n\r\n"+line+"\r\n")
+		_, err := load(dir, nil, []string{"a.conf"})
+		require.EqualError(t, err, fmt.Sprintf("%s/a.conf:3: %q: %s", dir, line, want))
+	}
+	_, err := loadText("REDIS0011\x00")
+	require.ErrorContains(t, err, "NUL bytes")
+	_, err = load(t.TempDir(), nil, []string{"absent.conf"})
+	require.ErrorIs(t, err, os.ErrNotExist)
+}
+
+func TestErrorsNeverShowAPassword(t *testing.T) {
+	for _, line := range []string{
+		"requirepass hunter2 b", `requirepass "hunter2`, "requirpass hunter2", "requirepass=hunter2 a b", "requirepasshunter2",
+		`"RequirePass" a hunter2`, "password hunter2", "pass: hunter2", "port 1 requirepass hunter2", "primaryauth a hunter2",
+		"user bob on >hunter2", "usr bob on >hunter2", "tls-key-file-pass hunter2", "rename-command CONFIG hunter2 a",
+		"loadmodule a.so token hunter2", "sentinel auth-pass a hunter2",
+	} {
+		_, fromFile := loadText(line)
+		_, fromFlags := loadText("", strings.Fields("--"+line+" extra")...)
+		for _, err := range []error{fromFile, fromFlags} {
+			require.Error(t, err, line)
+			require.NotContains(t, err.Error(), "hunter2")
+		}
+	}
+}
+
+func TestInertSettingsAreKeptAndNamed(t *testing.T) {
+	s, err := loadText("daemonize yes\nport 1\nsave 9 1\nsave 3 10\nSlave-Read-Only no\nprimaryauth x\ntls-port 0\n", "--lua-time-limit", "7")
+	require.NoError(t, err)
+	require.Equal(t, []string{"daemonize", "save", "slave-read-only", "primaryauth", "lua-time-limit"}, s.Inert())
+	for name, want := range map[string]string{
+		"daemonize": "yes", "save": "9 1 3 10", "replica-read-only": "no", "masterauth": "x", "busy-reply-threshold": "7",
+	} {
+		require.Equal(t, want, get(t, s, name))
+	}
+}
+
+func TestWhatCannotBeIgnoredStopsTheStart(t *testing.T) {
+	for _, text := range []string{
+		"aclfile users.acl", "tls-port 6380", "tls-cert-file a.crt", "tls-auth-clients yes", "tls-replication yes",
+		"replicaof localhost 1", "slaveof localhost 1", "cluster-enabled yes", "loadmodule a.so", "min-slaves-to-write 1",
+		"unixsocketgroup staff", "socket-mark-id 1", "rdma-port 1", "import-mode yes",
+		"user", "user bob on nopass ~* &* +@all", "user Default on nopass ~* &* +@all", "user default off nopass ~* &* +@all",
+		"user default on ~* &* +@all", "user default on nopass ~a* &* +@all", "user default on nopass ~* &* +@all -flushall",
+		"user default on nopass ~* &* db=0 +@all", "user default on >a ~* &* +@all",
+		userLine(""), userLine("a"), userLine("a") + "requirepass b", "user default on nopass #00 ~* &* +@all",
+	} {
+		_, err := loadText(text)
+		require.ErrorContains(t, err, "standard input:1: ", text)
+		require.ErrorContains(t, err, ": remove ", text)
+	}
+	for _, text := range []string{
+		`aclfile ""`, "tls-port 0", "tls-cluster no", "replicaof NO ONE", "cluster-enabled no", "min-replicas-to-write 0",
+		"cluster-enabled yes\ncluster-enabled no", "user default on nopass ~* &* +@all",
+		"user default on nopass sanitize-payload ~* &* alldbs +@all", userLine("a") + "requirepass a",
+	} {
+		_, err := loadText(text)
+		require.NoError(t, err, text)
+	}
+	s, err := loadText("requirepass a\nuser default on nopass ~* &* +@all")
+	require.NoError(t, err)
+	require.Equal(t, "a", s.Current().RequirePass)
+}
+
+func TestInclude(t *testing.T) {
+	dir := folderWith(t,
+		"a.conf", "hz 1\ninclude one.conf\ninclude one.conf\ntimeout 3\ninclude none/*.conf\ndir d[1]\ninclude [!x]*.conf\n",
+		"one.conf", "hz 2\ntimeout 2\n",
+		"d[1]/20.conf", "port 20\n", "d[1]/10.conf", "port 10\nmaxclients 10\n", "d[1]/.old.conf", "junk", "d[1]/x.conf", "junk",
+		"loop.conf", "include back.conf", "back.conf", "\ninclude ./loop.conf",
+		"bad.conf", "include absent.conf", "guarded.conf", "include acl.conf", "acl.conf", "aclfile users.acl")
+	c := mustLoad(t, dir, "a.conf").Current()
+	require.Equal(t, []int{2, 3, 20, 10}, []int{c.Hz, c.Timeout, c.Port, c.MaxClients})
+
+	for file, want := range map[string]string{
+		"loop.conf":    `back.conf:2: "include ./loop.conf": ` + dir + "/loop.conf includes itself",
+		"bad.conf":     `bad.conf:1: "include absent.conf": can't read the config file`,
+		"guarded.conf": `acl.conf:1: "aclfile users.acl": ACL users are not supported`,
+	} {
+		_, err := load(dir, nil, []string{file})
+		require.ErrorContains(t, err, want)
+	}
+}

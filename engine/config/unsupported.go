@@ -1,0 +1,97 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// What to tell someone who asks for a feature that does not exist.
+const (
+	noUsers    = "ACL users are not supported: remove this setting, and control access with requirepass and rename-command"
+	noModules  = "modules are not supported: remove this setting"
+	noSentinel = "this server cannot run as a Sentinel: give it a server's config file"
+)
+
+// unsupported lists the settings that turn on a feature that does not exist.
+// CONFIG SET refuses to turn one on. In a file or a flag the vital ones stop
+// the start, and the others are inert.
+var unsupported = slices.Concat(
+	missing(noUsers, rows(anyText, vital|fixed, `aclfile`)),
+	missing("TLS is not supported: remove the tls-* settings, and put a TLS proxy in front of a loopback port or Unix socket",
+		rows(portNumber, vital, `tls-port=0`),
+		rows(yesNo, vital, `tls-cluster=no tls-replication=no tls-prefer-server-ciphers=no tls-session-caching=yes`),
+		rows(count, vital, `tls-session-cache-size=20480 tls-session-cache-timeout=300 tls-auto-reload-interval=0`),
+		rows(oneOf("no yes optional"), vital, `tls-auth-clients=yes`),
+		rows(oneOf("cn uri off"), vital, `tls-auth-clients-user=off`),
+		rows(anyText, vital|secret, `tls-key-file-pass tls-client-key-file-pass`),
+		rows(anyText, vital, `tls-cert-file tls-key-file tls-client-cert-file tls-client-key-file tls-dh-params-file
+			tls-ca-cert-file tls-ca-cert-dir tls-protocols tls-ciphers tls-ciphersuites`)),
+	missing("replication is not supported: remove this setting to run a standalone server",
+		rows(primary, vital|fixed, `replicaof|slaveof`),
+		rows(count, vital, `min-replicas-to-write|min-slaves-to-write=0`)),
+	missing("cluster mode is not supported: remove this setting to run a standalone server",
+		rows(yesNo, vital|fixed, `cluster-enabled=no`)),
+	missing("the socket's group cannot be chosen: remove this setting, and put the socket in a setgid folder of that group",
+		rows(anyText, vital|fixed, `unixsocketgroup`)),
+	missing("sockets cannot be marked: remove this setting, and filter by port or user",
+		rows(largeCount, vital|fixed, `socket-mark-id=0`)),
+	missing("only TCP and Unix sockets are served: remove this setting",
+		rows(portNumber, vital, `rdma-port=0`),
+		rows(listOf(anyText), vital, `rdma-bind`),
+		rows(yesNo, vital|hidden, `gopher-enabled=no`)),
+	missing("expiry cannot be suspended: remove this setting", rows(yesNo, vital, `import-mode=no`)),
+
+	missing("RDB snapshots are not supported; every write is kept in the log", rows(savePoints, live, `save`)),
+	missing("keyspace notifications are not supported", rows(eventClasses, live, `notify-keyspace-events`)),
+	missing("client eviction is not supported; use client-query-buffer-limit and client-output-buffer-limit",
+		rows(sizeOrPercent, live, `maxmemory-clients=0`)),
+	missing("latency monitoring is not supported",
+		rows(largeCount, live, `latency-monitor-threshold=0`),
+		rows(count, hidden, `watchdog-period=0`)),
+	missing("key size histograms are not supported", rows(yesNo, live, `key-memory-histograms=no`)),
+	missing("availability zones are not supported", rows(anyText, live, `availability-zone`)),
+	missing("the OOM score is left as the server inherits it", rows(oneOf("no yes relative absolute"), live, `oom-score-adj=no`)),
+	missing("a signal always stops the server cleanly",
+		rows(listOf(oneOf("default save nosave now force safe failover")), live, `shutdown-on-sigint=default shutdown-on-sigterm=default`)),
+	missing("the log's format cannot be changed",
+		rows(yesNo, live, `aof-timestamp-enabled=no`),
+		rows(oneOf("legacy logfmt json"), live, `log-format=legacy`),
+		rows(oneOf("legacy iso8601 milliseconds"), live, `log-timestamp-format=legacy`)),
+)
+
+func missing(advice string, groups ...[]*setting) []*setting {
+	all := slices.Concat(groups...)
+	for _, s := range all {
+		s.missing = advice
+	}
+	return all
+}
+
+// defaultUser recognizes the arguments of the user line that Redis's CONFIG
+// REWRITE adds, which gives the default user every right. The credential is
+// "nopass" or a password's hash.
+func defaultUser(args []string) (credential string, ok bool) {
+	if len(args) == 0 || args[0] != "default" {
+		return "", false
+	}
+	var rules []string
+	for _, rule := range args[1:] {
+		switch rule = strings.ToLower(rule); {
+		case rule == "sanitize-payload", rule == "alldbs":
+		case credential == "" && (rule == "nopass" || strings.HasPrefix(rule, "#")):
+			credential = rule
+		default:
+			rules = append(rules, rule)
+		}
+	}
+	slices.Sort(rules)
+	return credential, credential != "" && slices.Equal(rules, []string{"&*", "+@all", "on", "~*"})
+}
+
+// enforces reports whether requirepass asks at least for the default user's credential.
+func (v values) enforces(credential string) bool {
+	password := v.of(byName["requirepass"])
+	return credential == "nopass" || password != "" && credential == fmt.Sprintf("#%x", sha256.Sum256([]byte(password)))
+}
