@@ -242,6 +242,23 @@ func TestInertSettingsAreKeptAndNamed(t *testing.T) {
 	}
 }
 
+func TestSettingsOfOtherVersionsLoad(t *testing.T) {
+	for version, text := range map[string]string{
+		"Redis 6.2":  "hash-max-ziplist-value 32\nslave-serve-stale-data no\ndynamic-hz no\nserver_cpulist 0-3\ngopher-enabled no",
+		"Redis 7":    "appenddirname aof\nshutdown-on-sigint save now\nenable-debug-command local\nio-threads-do-reads yes",
+		"Redis 8.8":  "array-slice-size 512\nlookahead 8\nrepl-diskless-load flushdb\ncluster-slot-stats-enabled cpu mem",
+		"Valkey 8":   "dual-channel-replication-enabled yes\nevents-per-io-thread 0\nprimaryuser a",
+		"Valkey 9.1": "commandlog-execution-slower-than -1\nlog-format json\nslot-migration-max-failover-repl-bytes -1",
+	} {
+		s, err := loadText(text)
+		require.NoError(t, err, version)
+		for line := range strings.SplitSeq(text, "\n") {
+			name, value, _ := strings.Cut(line, " ")
+			require.Equal(t, value, get(t, s, name), version)
+		}
+	}
+}
+
 func TestWhatCannotBeIgnoredStopsTheStart(t *testing.T) {
 	for _, text := range []string{
 		"aclfile users.acl", "tls-port 6380", "tls-cert-file a.crt", "tls-auth-clients yes", "tls-replication yes",
