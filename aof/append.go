@@ -1,0 +1,231 @@
+package aof
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"terrace/codec"
+)
+
+const (
+	// chunkSize bounds a frame, and so Replay's memory, unless one command is larger.
+	chunkSize = 256 << 10
+	// maxSpare bounds the written buffers that are kept for reuse.
+	maxSpare = 4 << 20
+	// headroom is left free before a chunk's commands, so that the writer can
+	// put its lines there and write the frame in one call, without a copy.
+	headroom = maxSegmentHeader + maxFrameHeader + maxTimestamp
+	// Upper bounds on encodings: a SELECT; RESP's framing of an array or argument.
+	maxSelect  = 48
+	maxFraming = 25
+)
+
+// chunk is the commands of one frame on their way to the file.
+type chunk struct {
+	buf     []byte // headroom, then commands
+	segment *segment
+	ticket  uint64 // of the last command
+	frame   []byte // once sealed: the part of buf to write
+}
+
+// queue holds the commands that no writer has taken yet.
+type queue struct {
+	mu       sync.Mutex
+	chunks   []chunk
+	ticket   uint64   // the last one issued
+	db       int      // selected at the end of the log; -1 if unknown
+	current  *segment // where appends go
+	next     *segment // prepared for the next Cut
+	appended int64    // bytes, ever
+
+	spare      [][]byte
+	spareBytes int
+	idleTicket uint64 // ticket at the last shrinkIfIdle
+
+	drained atomic.Int64 // the part of appended that is written
+}
+
+// Append adds a command to the log, in memory, and returns a ticket for Wait.
+// It never waits for I/O. Commands are logged in the order of their tickets.
+func (l *Log) Append(db int, args ...[]byte) (ticket uint64) {
+	size := maxSelect + maxFraming*(1+len(args))
+	for _, arg := range args {
+		size += len(arg)
+	}
+	if size > chunkSize-headroom {
+		return l.appendLarge(db, args, size)
+	}
+
+	q := &l.queue
+	q.mu.Lock()
+	n := len(q.chunks)
+	full := n > 0 && cap(q.chunks[n-1].buf)-len(q.chunks[n-1].buf) < size
+	if n == 0 || full {
+		q.push(q.buffer())
+	}
+	c := &q.chunks[len(q.chunks)-1]
+	buf := c.buf
+	if db != q.db {
+		buf, q.db = appendSelect(buf, db), db
+	}
+	ticket = q.extend(c, codec.AppendCommand(buf, args...))
+	q.mu.Unlock()
+
+	if full {
+		l.flushSoon.raise()
+	}
+	return ticket
+}
+
+// appendLarge gives a command a frame of its own, and copies it outside the
+// lock, so that other appends do not wait for the copy.
+func (l *Log) appendLarge(db int, args [][]byte, size int) uint64 {
+	q := &l.queue
+	q.mu.Lock()
+	buf := q.takeSpare(headroom + size)
+	q.mu.Unlock()
+	if buf == nil {
+		buf = slices.Grow(make([]byte, headroom), size)
+	}
+	buf = codec.AppendCommand(appendSelect(buf, db), args...)
+
+	q.mu.Lock()
+	q.db = db
+	ticket := q.extend(q.push(buf[:headroom]), buf)
+	q.mu.Unlock()
+	l.flushSoon.raise()
+	return ticket
+}
+
+// Cut sends later appends to a new segment and returns its start. It does no
+// I/O; each Cut needs a successful PrepareCut before it.
+func (l *Log) Cut() Position {
+	q := &l.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.next == nil {
+		panic("aof: Cut without PrepareCut")
+	}
+	q.current, q.next = q.next, nil
+	q.beginSegment()
+	l.reserveSoon.raise()
+	return Position{Segment: q.current.number}
+}
+
+// resume makes appends go to the end of s.
+func (q *queue) resume(s *segment) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.current, q.db = s, -1
+	if s.size.Load() == 0 {
+		q.beginSegment()
+	}
+}
+
+// beginSegment queues a first frame even if no command follows: a segment
+// without a header would read as the end of the log.
+func (q *queue) beginSegment() {
+	c := q.push(q.buffer())
+	q.db = 0
+	q.extend(c, appendSelect(c.buf, 0))
+}
+
+func (q *queue) push(buf []byte) *chunk {
+	q.chunks = append(q.chunks, chunk{buf: buf, segment: q.current})
+	return &q.chunks[len(q.chunks)-1]
+}
+
+// extend issues the ticket for what buf has more than c.buf.
+func (q *queue) extend(c *chunk, buf []byte) uint64 {
+	q.appended += int64(len(buf) - len(c.buf))
+	q.ticket++
+	c.buf, c.ticket = buf, q.ticket
+	return q.ticket
+}
+
+func (q *queue) buffer() []byte {
+	if buf := q.takeSpare(chunkSize); buf != nil {
+		return buf
+	}
+	return make([]byte, headroom, chunkSize)
+}
+
+// takeSpare returns a used buffer of about that capacity, or nil. It prefers
+// the last used, which is the likeliest to be in the CPU's cache.
+func (q *queue) takeSpare(capacity int) []byte {
+	for i, buf := range slices.Backward(q.spare) {
+		if capacity <= cap(buf) && cap(buf) < 2*capacity {
+			q.spare = slices.Delete(q.spare, i, i+1)
+			q.spareBytes -= cap(buf)
+			return buf[:headroom]
+		}
+	}
+	return nil
+}
+
+// take moves the queued chunks to the end of dst.
+func (q *queue) take(dst []chunk) []chunk {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	dst = append(dst, q.chunks...)
+	clear(q.chunks)
+	q.chunks = q.chunks[:0]
+	return dst
+}
+
+// recycle takes back the buffer of a written chunk.
+func (q *queue) recycle(buf []byte) {
+	q.drained.Add(int64(len(buf) - headroom))
+	if cap(buf) > maxSpare/2 {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.spare = append(q.spare, buf)
+	q.spareBytes += cap(buf)
+	for q.spareBytes > maxSpare {
+		q.spareBytes -= cap(q.spare[0])
+		q.spare = slices.Delete(q.spare, 0, 1)
+	}
+}
+
+// shrinkIfIdle lets go of a burst's buffers if nothing came since the last call.
+func (q *queue) shrinkIfIdle() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.ticket == q.idleTicket && q.spareBytes > 2*chunkSize {
+		q.spare, q.spareBytes = nil, 0
+	}
+	q.idleTicket = q.ticket
+}
+
+func (q *queue) lastTicket() uint64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.ticket
+}
+
+func (q *queue) buffered() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.appended - q.drained.Load()
+}
+
+func (q *queue) segments() (current, next *segment) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.current, q.next
+}
+
+func (q *queue) setNext(s *segment) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.next = s
+}
+
+func appendSelect(dst []byte, db int) []byte {
+	var digits [20]byte
+	return codec.AppendCommand(dst, []byte("SELECT"), strconv.AppendInt(digits[:0], int64(db), 10))
+}
