@@ -1,0 +1,245 @@
+package engine
+
+import (
+	"bytes"
+
+	"terrace/disktier"
+	"terrace/memtier"
+)
+
+// place is what is known of one key, under its lock.
+type place struct {
+	stripe *stripe
+	db     *database
+	part   *part
+	hash   uint64
+	key    []byte
+
+	entry  memtier.Entry
+	origin memtier.Origin // counts if entry is empty
+	exists bool
+	head   Head
+}
+
+// inMemory points the place at a key, and fills in what memory knows.
+func (p *place) inMemory(st *stripe, db *database, hash uint64, key []byte) bool {
+	p.stripe, p.db, p.part, p.hash, p.key = st, db, &db.parts[st.number], hash, key
+	if p.part.index.Find(hash, key, &p.entry) {
+		p.exists, p.head = !p.entry.Tombstone(), headOfRecord(&p.entry.Record)
+		return true
+	}
+	p.exists, p.origin = false, memtier.OriginUnknown
+	if p.part.complete() {
+		p.origin = memtier.OriginAbsent
+	}
+	return false
+}
+
+func (p *place) known() bool { return p.entry.Found() || p.origin != memtier.OriginUnknown }
+
+// onDisk fills in a current read of a key that is not in memory.
+func (p *place) onDisk(h Head, found bool) {
+	p.head, p.exists, p.origin = h, found, memtier.OriginAbsent
+	if found {
+		p.origin = memtier.OriginOnDisk
+	}
+}
+
+func (p *place) promote(now memtier.Clock) {
+	record := p.head.record(p.key)
+	p.part.index.Promote(p.hash, &record, now)
+	p.stripe.counters.promotions++
+}
+
+// locate finds out what it can without reading the disk.
+func (s *Session) locate(key []byte) *place {
+	hash, l := s.ref(key)
+	p := &s.place
+	p.inMemory(s.engine.stripeOf(hash), s.engine.database(s.db), hash, key)
+	if !p.known() && l.answers(p.stripe, p.db) {
+		p.onDisk(l.head, l.found)
+	}
+	return p
+}
+
+// find is locate, and reads the disk if it must. An expired key is absent.
+func (s *Session) find(key []byte) (*place, error) {
+	p := s.locate(key)
+	if !p.known() {
+		if err := s.readLocked(p); err != nil {
+			return nil, err
+		}
+	}
+	counters := &p.stripe.counters
+	switch {
+	case p.entry.Found() || p.part.complete():
+		counters.memoryLookups++
+	case p.exists:
+		counters.diskHits++
+	default:
+		counters.diskMisses++
+	}
+	if s.access == Write && p.db.id != 0 && !p.part.index.Dirty(&p.entry) {
+		s.reread += replayLookupCost(p.exists)
+	}
+
+	if p.exists && p.head.ExpireAt != 0 && !s.replaying && p.head.expired(s.Now()) {
+		// A reader was not admitted, so it leaves the delete to others when writes are held back.
+		if s.access.writes() || s.engine.admits() {
+			s.expire(p)
+		}
+		p.exists = false
+	}
+	if !s.access.writes() {
+		if p.exists {
+			counters.hits++
+		} else {
+			counters.misses++
+		}
+	}
+	return p, nil
+}
+
+// readLocked is the last resort: it holds up everyone who needs the stripe.
+func (s *Session) readLocked(p *place) error {
+	return s.engine.readHead(p.db.id, p.hash, p.key, func(h Head, found bool, _ uint64) {
+		h.Value = bytes.Clone(h.Value)
+		p.onDisk(h, found)
+	})
+}
+
+// Peek returns the key's head without counting that as a use. The value is read-only,
+// and valid until the key changes or Unlock. An error is the disk's.
+func (s *Session) Peek(key []byte) (h Head, found bool, err error) {
+	p, err := s.find(key)
+	if err != nil || !p.exists {
+		return Head{}, false, err
+	}
+	return p.head, true, nil
+}
+
+// Get is Peek, but counts as a use, and brings a cold key into memory.
+func (s *Session) Get(key []byte) (h Head, found bool, err error) {
+	// Room is made at Unlock, so one command promotes only this much into full memory.
+	const maxPromotedBytes = 1 << 20
+	p, err := s.find(key)
+	switch {
+	case err != nil || !p.exists:
+		return Head{}, false, err
+	case s.noTouch || s.access == Inspect:
+	case p.entry.Found():
+		p.stripe.shard.Touch(&p.entry, s.clock)
+	default:
+		size := len(key) + len(p.head.Value)
+		if s.promoted += size; s.promoted <= maxPromotedBytes || s.engine.pool.Excess()+int64(size) < 0 {
+			p.promote(s.clock)
+		}
+	}
+	return p.head, true, nil
+}
+
+// Usage describes where a key is and how it was used. A cold key's history is not kept.
+type Usage struct {
+	InMemory    bool
+	IdleSeconds int64
+	Frequency   int
+}
+
+// Usage does not count as a use.
+func (s *Session) Usage(key []byte) (u Usage, found bool, err error) {
+	p, err := s.find(key)
+	if err != nil || !p.exists {
+		return Usage{}, false, err
+	}
+	if !p.entry.Found() {
+		return Usage{}, true, nil
+	}
+	idle, frequency := p.stripe.shard.Usage(&p.entry, s.clock)
+	return Usage{InMemory: true, IdleSeconds: int64(idle.Seconds()), Frequency: frequency}, true, nil
+}
+
+// Set stores a copy of the head. If it is not known whether the key exists, that is
+// settled later.
+func (s *Session) Set(key []byte, h Head) {
+	p := s.locate(key)
+	if !p.known() && s.engine.counting.Load() > 0 {
+		_ = s.readLocked(p) // whoever is counting meets the error too
+	}
+	if s.access == Overwrite && p.entry.Found() && !s.noTouch {
+		p.stripe.shard.Touch(&p.entry, s.clock)
+	}
+	s.replace(p, &h)
+	s.changed = true
+}
+
+// Delete removes the key, and reports whether it existed.
+func (s *Session) Delete(key []byte) (found bool, err error) {
+	p, err := s.find(key)
+	if err != nil || !p.exists {
+		return false, err
+	}
+	s.replace(p, nil)
+	s.changed = true
+	return true, nil
+}
+
+// recordOverhead is about what a record needs in memory beside its own bytes.
+const recordOverhead = 24
+
+// replace is the one place where a key changes. A nil head deletes it. Afterwards the
+// place is out of date.
+func (s *Session) replace(p *place, h *Head) {
+	index, changes := &p.part.index, &p.part.now
+	firstChange := !index.Dirty(&p.entry)
+	bytesBefore := changes.totals.Bytes
+	if p.exists {
+		changes.totals.count(-1, len(p.key), &p.head)
+		if firstChange {
+			changes.outdate(p.hash, &p.head)
+		}
+	}
+	var growth int
+	if h == nil {
+		growth = index.Delete(p.hash, &p.entry, p.key, s.clock)
+	} else {
+		changes.totals.count(+1, len(p.key), h)
+		record := h.record(p.key)
+		growth = index.Put(p.hash, &p.entry, &record, p.origin, s.clock)
+	}
+	if firstChange {
+		growth += recordOverhead
+		s.unpublished.replay += replayPerKey
+		s.unpublished.freed += max(bytesBefore-changes.totals.Bytes, 0)
+	}
+	s.unpublished.dirty += int64(growth)
+}
+
+var delCommand = []byte("DEL")
+
+// expire deletes a key that exists and is due, and logs that on its own account.
+func (s *Session) expire(p *place) {
+	args := [...][]byte{delCommand, p.key}
+	s.ticket = s.engine.log.Append(p.db.number, args[:]...)
+	s.unpublished.replay += replayCost(args[:])
+	if p.db.id != 0 && !p.part.index.Dirty(&p.entry) {
+		s.unpublished.replay += replayLookupCost(true)
+	}
+	p.stripe.logged = s.ticket
+	p.stripe.counters.expired++
+	s.replace(p, nil)
+}
+
+// readHead calls use with what the disk holds, valid during the call, and the
+// generation that it is from.
+func (e *Engine) readHead(db disktier.DatabaseID, hash uint64, key []byte, use func(h Head, found bool, generation uint64)) error {
+	r, err := e.disk.Reader()
+	if err != nil {
+		return err
+	}
+	defer e.disk.Release(r)
+	h, found, err := r.Get(db, hash, key)
+	if err == nil {
+		use(headOfDisk(h), found, r.Generation())
+	}
+	return err
+}

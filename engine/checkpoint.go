@@ -1,0 +1,248 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"terrace/aof"
+	"terrace/disktier"
+	"terrace/memtier"
+)
+
+// checkpoints is the state of the work that moves dirty records to disk.
+type checkpoints struct {
+	mu sync.Mutex // held for a whole checkpoint
+	// A cut that could not be written. It is tried again as it is.
+	pending *cut
+	// The log ticket of the last write before the last cut, and whether recovery has
+	// run commands since.
+	ticket   uint64
+	replayed bool
+
+	// Under the gate.
+	lastID  disktier.DatabaseID
+	retired []*database           // flushed, and still in memory
+	dropped []disktier.DatabaseID // flushed since the last cut, and still on disk
+
+	unfreed     atomic.Int32 // retired databases
+	count       atomic.Uint64
+	frozenBytes atomic.Int64
+	liveBytes   atomic.Int64 // of the data in the last one
+	finishedAt  atomic.Int64 // Unix milliseconds, on the real clock
+	failure     atomic.Pointer[error]
+}
+
+func (c *checkpoints) err() error {
+	if err := c.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (c *checkpoints) age() time.Duration { return time.Since(time.UnixMilli(c.finishedAt.Load())) }
+
+// cut is the data at one position of the log: the last checkpoint plus the frozen records.
+type cut struct {
+	position aof.Position
+	lastID   disktier.DatabaseID
+	// In order of ID. A dropped one has no db.
+	databases []cutDatabase
+	// How much there is to write.
+	records, unsettled int
+	bytes              int64
+}
+
+type cutDatabase struct {
+	id     disktier.DatabaseID
+	db     *database
+	number int
+	// Filled in while it is written.
+	totals   totals
+	earliest int64 // deadline added
+}
+
+func (c *cut) live() (dbs []*database) {
+	for i := range c.databases {
+		if db := c.databases[i].db; db != nil {
+			dbs = append(dbs, db)
+		}
+	}
+	return dbs
+}
+
+func (e *Engine) checkpointLoop() {
+	const tick, retryAfter = 100 * time.Millisecond, time.Second
+	c := &e.checkpoints
+	for {
+		select {
+		case <-e.running.Done():
+			return
+		case <-e.pressure.due:
+		case <-time.After(tick):
+		}
+		if c.unfreed.Load() > 0 && c.err() == nil {
+			c.mu.Lock()
+			e.freeRetired()
+			c.mu.Unlock()
+		}
+		e.pressure.sample()
+		if e.checkpointDue() && e.checkpoint() != nil {
+			e.sleep(retryAfter)
+		}
+	}
+}
+
+// checkpointDue waits for a good reason, because a tiny checkpoint leads to as much
+// compaction as a large one.
+func (e *Engine) checkpointDue() bool {
+	const worthwhileShare, minFreed = 16, 1 << 20
+	c, p := &e.checkpoints, &e.pressure
+	level := p.level()
+	return level >= 1 || c.err() != nil ||
+		level >= 1.0/worthwhileShare && p.quiet() ||
+		p.freed.Load() >= max(minFreed, c.liveBytes.Load()/worthwhileShare) && c.age() > 2*time.Second ||
+		level > 0 && c.age() > 10*time.Minute
+}
+
+// checkpoint puts every write so far on disk, which makes its record clean.
+func (e *Engine) checkpoint() error { return e.checkpointAt(nil) }
+
+// checkpointAt is given a position during recovery, when the log cannot be cut.
+func (e *Engine) checkpointAt(replayed *aof.Position) error {
+	c := &e.checkpoints
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := e.finishCut()
+	if err == nil {
+		if err = e.beginCut(replayed); err == nil {
+			err = e.finishCut()
+		}
+	}
+	if err == nil {
+		if c.failure.Swap(nil) != nil {
+			e.options.Logger.Info("checkpoints work again")
+		}
+		e.pressure.allow(idleAllowance)
+		return nil
+	}
+	if c.failure.Swap(&err) == nil {
+		e.options.Logger.Error("a checkpoint failed; the log keeps its writes, and it will be tried again", "error", err)
+	}
+	e.pressure.allow(endAllowance)
+	return err
+}
+
+// freeRetired must not overlap a cut, which may still need a retired database's records.
+func (e *Engine) freeRetired() {
+	c := &e.checkpoints
+	if c.unfreed.Load() == 0 || c.pending != nil {
+		return
+	}
+	e.closeGate()
+	dbs := c.retired
+	c.retired = nil
+	e.openGate()
+	e.eachPart(dbs, func(_ *stripe, p *part, from memtier.Cursor) memtier.Cursor { return p.index.Drop(from) })
+	c.unfreed.Add(-int32(len(dbs)))
+}
+
+// beginCut freezes the dirty records, unless nothing was logged since the last cut.
+func (e *Engine) beginCut(replayed *aof.Position) error {
+	c := &e.checkpoints
+	e.freeRetired()
+	if replayed == nil {
+		if !e.changedSinceCut() {
+			return nil
+		}
+		if err := e.log.PrepareCut(); err != nil {
+			return err
+		}
+	}
+
+	e.closeGate()
+	defer e.openGate()
+	next := &cut{}
+	if replayed != nil {
+		next.position = *replayed
+	} else {
+		next.position = e.log.Cut()
+	}
+	for i := range e.stripes {
+		st := &e.stripes[i]
+		next.bytes += st.shard.Freeze()
+		c.ticket = max(c.ticket, st.logged)
+	}
+	for _, db := range e.liveDatabases() {
+		if db.untouched() {
+			continue
+		}
+		if db.id == 0 {
+			c.lastID++
+			db.id = c.lastID
+		}
+		next.databases = append(next.databases, cutDatabase{id: db.id, db: db, number: db.number})
+		for i := range db.parts {
+			p := &db.parts[i]
+			p.cut, p.now.outdated = p.now, nil
+			next.records += p.index.AtMost(memtier.Frozen)
+			next.unsettled += p.index.AtMost(memtier.Unsettled)
+		}
+	}
+	for _, id := range c.dropped {
+		next.databases = append(next.databases, cutDatabase{id: id})
+	}
+	slices.SortFunc(next.databases, func(a, b cutDatabase) int { return cmp.Compare(a.id, b.id) })
+	next.lastID, c.dropped, c.pending, c.replayed = c.lastID, nil, next, false
+	c.frozenBytes.Store(next.bytes)
+	e.pressure.cut()
+	return nil
+}
+
+func (e *Engine) changedSinceCut() bool {
+	c := &e.checkpoints
+	changed := c.replayed
+	e.eachStripe(func(st *stripe) { changed = changed || st.logged > c.ticket })
+	if !changed {
+		// Sessions publish a moment after they write, which may be after the cut.
+		e.pressure.cut()
+	}
+	return changed
+}
+
+// finishCut writes the pending cut, if there is one.
+func (e *Engine) finishCut() error {
+	c := &e.checkpoints
+	done := c.pending
+	if done == nil {
+		return nil
+	}
+	if err := e.writeCut(done); err != nil {
+		return err
+	}
+	c.pending = nil
+
+	generation, live := e.disk.Generation(), int64(0)
+	e.eachStripe(func(st *stripe) { st.cleaned = generation })
+	e.eachPart(done.live(), func(_ *stripe, p *part, from memtier.Cursor) memtier.Cursor {
+		p.cut.outdated = nil
+		return p.index.Clean(from)
+	})
+	for i := range done.databases {
+		if d := &done.databases[i]; d.db != nil {
+			d.db.noteDeadlines(d.totals.Volatile > 0, d.earliest)
+			live += d.totals.Bytes
+		}
+	}
+	c.frozenBytes.Store(0)
+	c.liveBytes.Store(live)
+	c.finishedAt.Store(time.Now().UnixMilli())
+	c.count.Add(1)
+	e.pressure.allow(idleAllowance)
+	if err := e.log.Trim(done.position); err != nil {
+		e.options.Logger.Warn("old log segments stay until the next checkpoint", "error", err)
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+// Package engine is the keyspace over both tiers: locks, cold loads, expiry,
+// checkpoints and recovery. Commands reach it through a Session, and see values,
+// never tiers.
+//
+// Keys are spread by hash over stripes. A stripe's mutex guards its part of every
+// database. Holding all of them is "the gate". Other locks come before the stripes:
+// checkpoints.mu, then settleMu.
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/dchest/siphash"
+
+	"terrace/aof"
+	"terrace/disktier"
+	"terrace/memtier"
+)
+
+// Options are fixed while an Engine is open, except for Settings.
+type Options struct {
+	Dir       string
+	FS        vfs.FS // nil: the real one
+	Databases int
+	DirectIO  bool
+	// OwnsProcess lets the engine steer by the process's resident size, and tune its
+	// allocators.
+	OwnsProcess bool
+	// ForeignFiles are names in Dir under which another server may have left data. A
+	// new store refuses to start empty beside them.
+	ForeignFiles []string
+	Logger       *slog.Logger
+	Now          func() time.Time // nil: time.Now
+	Settings     Settings
+}
+
+// Engine is an open store. It is safe for concurrent use.
+type Engine struct {
+	options  Options
+	settings atomic.Pointer[Settings]
+
+	id   aof.ID
+	seed [2]uint64
+	lock io.Closer
+	log  *aof.Log
+	disk *disktier.Store
+	pool *memtier.Pool
+
+	stripes     []stripe
+	stripeShift uint
+	// By number; nil is an empty database. Filling a nil needs a stripe, any other
+	// change the gate.
+	databases []atomic.Pointer[database]
+
+	loader      loader
+	pressure    pressure
+	checkpoints checkpoints
+	budget      budget
+	settleMu    sync.Mutex
+	// While above zero, someone is counting keys, and every write looks its key up.
+	counting atomic.Int32
+	warming  atomic.Bool
+
+	configureMu sync.Mutex
+	statsMu     sync.Mutex
+	statsBase   Counters
+
+	running context.Context
+	stop    context.CancelFunc
+	tasks   sync.WaitGroup
+}
+
+// Open creates or locks the folder, recovers, and starts the background work. replay
+// runs commands from the log.
+func Open(o Options, replay func(s *Session, batch []aof.Command) error) (*Engine, error) {
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	if o.OwnsProcess {
+		disktier.TuneAllocator()
+	}
+	e := &Engine{options: o, databases: make([]atomic.Pointer[database], o.Databases), pool: memtier.NewPool(0)}
+	e.running, e.stop = context.WithCancel(context.Background())
+	e.pressure.init()
+	e.makeStripes(o.Settings.MaxMemory)
+	e.startLoader()
+	if err := e.recover(replay); err != nil {
+		_ = e.release()
+		return nil, err
+	}
+	e.warming.Store(true)
+	for _, task := range []func(){e.checkpointLoop, e.memoryLoop, e.expiryLoop, e.reclaimLoop, e.hotListLoop, e.debugDemoteLoop} {
+		e.tasks.Go(task)
+	}
+	return e, nil
+}
+
+// Close makes a last checkpoint, so that the next start has nothing to replay. No
+// session may be running.
+func (e *Engine) Close() error {
+	e.stop()
+	e.pressure.wake()
+	e.tasks.Wait()
+	err := e.checkpoint()
+	e.saveHotList()
+	return errors.Join(err, e.release())
+}
+
+// release closes whatever is open.
+func (e *Engine) release() (err error) {
+	e.stop()
+	e.loader.close()
+	if e.log != nil {
+		err = e.log.Close()
+	}
+	if e.disk != nil {
+		err = errors.Join(err, e.disk.Close())
+	}
+	e.pool.Close()
+	if e.lock != nil {
+		err = errors.Join(err, e.lock.Close())
+	}
+	return err
+}
+
+// Databases returns how many databases there are.
+func (e *Engine) Databases() int { return len(e.databases) }
+
+// hash is keyed with the store's secret, so that clients cannot aim keys at one place.
+func (e *Engine) hash(key []byte) uint64 { return siphash.Hash(e.seed[0], e.seed[1], key) }
+
+func (e *Engine) now() int64 { return e.options.Now().UnixMilli() }
+
+// sleep reports false if the engine is closing.
+func (e *Engine) sleep(d time.Duration) bool {
+	select {
+	case <-e.running.Done():
+		return false
+	case <-time.After(d):
+		return e.running.Err() == nil
+	}
+}

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"terrace/disktier"
+	"terrace/memtier"
+)
+
+// Keys that nobody reads are expired in two ways. Clean ones, hot or cold, are in the
+// disk's expiry index. The others are few, and are found by walking memory.
+
+func (e *Engine) expiryLoop() {
+	s := e.NewSession()
+	deadlines := make([]disktier.Deadline, 0, 2048)
+	failing := false
+	for more := false; more && e.running.Err() == nil || e.sleep(time.Second/time.Duration(max(e.settings.Load().Hz, 1))); {
+		more = false
+		for _, db := range e.liveDatabases() {
+			if e.log.Err() != nil || !e.pressure.hasRoom() && s.Admit() != nil {
+				break
+			}
+			moreUnwritten := s.sweepUnwritten(db)
+			moreIndexed, err := e.sweepIndex(db, deadlines)
+			if err != nil && !failing {
+				e.options.Logger.Error("cannot expire cold keys", "error", err)
+			}
+			failing = err != nil
+			more = more || moreUnwritten || moreIndexed
+		}
+	}
+}
+
+// sweepUnwritten looks at a few records of each stripe, and reports whether so many
+// were due that it should go on at once.
+func (s *Session) sweepUnwritten(db *database) bool {
+	const recordsPerStep, hurryAtPercent = 64, 10
+	e := s.engine
+	now := e.now()
+	s.clock = memtier.ClockAt(now)
+	var due copies
+	seen, expired := 0, 0
+	for i := range db.parts {
+		st, p := &e.stripes[i], &db.parts[i]
+		due.reset()
+		st.mu.Lock()
+		if db.number != retired {
+			limit := seen + recordsPerStep
+			p.sweepAt = p.index.Walk(p.sweepAt, memtier.UnwrittenWithTTL, func(entry *memtier.Entry) bool {
+				if now > entry.ExpireAt {
+					due.addKey(e.hash(entry.Key), entry)
+				}
+				seen++
+				return seen < limit
+			}) % memtier.End
+		}
+		for j := range due.items {
+			s.place.inMemory(st, db, due.items[j].hash, due.key(&due.items[j]))
+			s.expire(&s.place)
+		}
+		st.unlock(s.clock)
+		expired += len(due.items)
+	}
+	s.Release()
+	return s.WaitLog() == nil && expired*100 > seen*hurryAtPercent
+}
+
+// noteDeadlines is called after each checkpoint.
+func (db *database) noteDeadlines(some bool, earliestAdded int64) {
+	db.hasDeadlines.Store(some)
+	for old := db.earliestAdded.Load(); earliestAdded < old; old = db.earliestAdded.Load() {
+		db.earliestAdded.CompareAndSwap(old, earliestAdded)
+	}
+}
+
+// sweepIndex expires the next keys that the index says are due, if their heads agree,
+// and reports whether there are more. An entry stays in the index until the next
+// checkpoint, so the sweeper remembers how far it got.
+func (e *Engine) sweepIndex(db *database, buffer []disktier.Deadline) (more bool, err error) {
+	if !db.hasDeadlines.Load() {
+		return false, nil
+	}
+	if earliest := db.earliestAdded.Swap(math.MaxInt64); earliest <= db.sweptTo.At {
+		db.sweptTo = disktier.Deadline{At: earliest}
+	}
+	now := e.now()
+	due, err := e.disk.Deadlines(buffer, e.idOf(db), db.sweptTo, now)
+	if err != nil {
+		return false, err
+	}
+	hashes := make([]uint64, len(due))
+	for i := range due {
+		hashes[i] = due[i].Hash
+	}
+	err = e.withHeads(db, hashes, e.readers()/2, func(s *Session, p *place) {
+		if p.head.expired(now) {
+			s.expire(p)
+		}
+	})
+	if err != nil {
+		return false, err
+	}
+	if len(due) < cap(due) {
+		db.sweptTo = disktier.Deadline{At: max(now, db.sweptTo.At)}
+		return false, nil
+	}
+	db.sweptTo = due[len(due)-1]
+	return true, nil
+}
+
+// idOf takes a lock of its own.
+func (e *Engine) idOf(db *database) disktier.DatabaseID {
+	st := &e.stripes[0]
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return db.id
+}

@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"terrace/disktier"
+	"terrace/memtier"
+)
+
+const (
+	// The process may be 32 MiB larger than maxmemory. Steering for less leaves room
+	// for what can be allocated between two looks.
+	residentAllowance = 20 << 20
+	minCacheBytes     = 2 << 20
+	maxCacheShare     = 0.45
+	minHeadsShare     = 0.125
+	memoryTick        = 25 * time.Millisecond
+)
+
+// budget shares maxmemory out. Pebble's cache gets what look-ups need. Heads get what
+// is left after the cache and everything else that is resident: the Go heap, client
+// buffers, stacks and the program itself.
+type budget struct {
+	mu    sync.Mutex
+	cache int64
+	// A slowly falling peak of what is resident besides the heads.
+	overhead int64
+	resident int64
+}
+
+func (e *Engine) shareMemory() {
+	b := &e.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	total := e.settings.Load().MaxMemory
+
+	// Compactions hold old and new tables for a while, and data blocks pass through.
+	cache := min(e.disk.Shape().LookupBytes*5/4+minCacheBytes+total/128, int64(float64(total)*maxCacheShare))
+	if cache > b.cache || cache < b.cache-b.cache/8 {
+		b.cache = cache
+		e.disk.SetCacheBytes(cache)
+	}
+
+	heads := total - b.cache
+	if e.options.OwnsProcess {
+		if b.resident = residentBytes(); b.resident > 0 {
+			unfilled := max(b.cache-e.disk.CacheUse(), 0)
+			b.overhead = max(b.resident-e.pool.Used()+unfilled, b.overhead-b.overhead/512)
+			heads = min(heads, total+residentAllowance-b.overhead)
+		}
+	}
+	heads = min(max(heads, int64(float64(total)*minHeadsShare)), int64(len(e.stripes))*memtier.MaxShardBytes)
+	e.pool.SetLimit(heads)
+	e.pressure.dirtyTarget.Store(int64(float64(heads) * dirtyShare))
+}
+
+// residentBytes returns 0 where the system does not tell.
+func residentBytes() int64 {
+	self, err := procfs.Self()
+	if err != nil {
+		return 0
+	}
+	stat, err := self.Stat()
+	if err != nil {
+		return 0
+	}
+	return int64(stat.ResidentMemory())
+}
+
+// memoryLoop follows changes of the budget. Writers make room for themselves.
+func (e *Engine) memoryLoop() {
+	var releasedAt time.Time
+	var released Counters
+	for busy := false; busy && e.running.Err() == nil || e.sleep(memoryTick); {
+		e.shareMemory()
+		e.pressure.wake()
+		busy = e.shrinkHeads()
+		if !e.options.OwnsProcess || time.Since(releasedAt) < time.Second {
+			continue
+		}
+		// After a burst of work, or a cut in maxmemory, allocators sit on freed memory.
+		releasedAt = time.Now()
+		if c := e.counters(); e.overLimit() || c.Checkpoints != released.Checkpoints && e.pressure.quiet() {
+			released = c
+			debug.FreeOSMemory()
+			disktier.ReturnFreedMemory()
+		}
+	}
+}
+
+func (e *Engine) overLimit() bool {
+	e.budget.mu.Lock()
+	defer e.budget.mu.Unlock()
+	return e.budget.resident > e.settings.Load().MaxMemory+residentAllowance*5/4
+}
+
+// shrinkHeads takes a little from each stripe, and reports whether it should go on at once.
+func (e *Engine) shrinkHeads() (more bool) {
+	const maxStep = 128 << 10
+	now, quiet := memtier.ClockAt(e.now()), e.pressure.quiet()
+	excess := e.pool.Excess()
+	if excess <= 0 && !quiet {
+		return false
+	}
+	// Taking only from the larger stripes keeps them even.
+	mean := (e.pool.Used() - max(excess, 0)) / int64(len(e.stripes))
+	e.eachStripe(func(st *stripe) {
+		if over := st.shard.Stats().Bytes - mean; excess > 0 && over > 0 {
+			more = st.shard.Shrink(min(over, maxStep), now) && e.pool.Excess() > 0 || more
+		} else if quiet {
+			more = st.shard.Tidy() || more
+		}
+	})
+	return more
+}

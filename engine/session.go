@@ -1,0 +1,227 @@
+package engine
+
+import (
+	"bytes"
+	"slices"
+
+	"terrace/memtier"
+)
+
+// Access is how a command uses its keys.
+type Access uint8
+
+const (
+	// Read counts hits and misses.
+	Read Access = iota
+	// Write may look at the old value.
+	Write
+	// Overwrite never looks at the old value, so it needs no read from disk.
+	Overwrite
+	// Inspect is a read that leaves a cold key cold.
+	Inspect
+)
+
+func (a Access) writes() bool { return a == Write || a == Overwrite }
+
+// Session runs one client's commands. It is not for concurrent use.
+//
+// A batch of commands goes: Hint for every key, in order; Prefetch; Admit, if any
+// command writes; for each command Lock or LockAll, its work, and Unlock; Release.
+// WaitLog comes before any reply is sent.
+type Session struct {
+	engine    *Engine
+	db        int
+	noTouch   bool
+	replaying bool
+	ticket    uint64        // what WaitLog waits for
+	clock     memtier.Clock // read once a batch
+
+	hints    []keyRef
+	nextHint int
+	loads    []*load // held until Release
+	unsent   []*load // made under a lock, and not yet given to the workers
+
+	// The current command.
+	keys     []keyRef
+	keyAt    int
+	locked   []int // stripe numbers, in order
+	gated    bool
+	access   Access
+	now      int64 // 0 until asked for
+	changed  bool
+	promoted int   // bytes
+	reread   int64 // what replaying it would spend on the disk
+
+	place       place
+	unpublished weight
+}
+
+// keyRef saves hashing a key again, and finds its load.
+type keyRef struct {
+	name   []byte
+	hash   uint64
+	load   *load
+	db     int
+	access Access
+}
+
+// A session drops slices that one huge command grew past this.
+const maxKeptKeys = 256
+
+// NewSession returns a session on database 0. It needs no closing.
+func (e *Engine) NewSession() *Session { return &Session{engine: e} }
+
+// Select changes the database. A key's lock covers it in every database.
+func (s *Session) Select(db int) { s.db = db }
+
+// DB returns the selected database.
+func (s *Session) DB() int { return s.db }
+
+// Engine returns the engine that the session belongs to.
+func (s *Session) Engine() *Engine { return s.engine }
+
+// SetNoTouch stops the session's reads from counting as uses, and from promoting.
+func (s *Session) SetNoTouch(on bool) { s.noTouch = on }
+
+// Replaying reports whether this is recovery, during which nothing expires.
+func (s *Session) Replaying() bool { return s.replaying }
+
+// Now returns the time in Unix milliseconds. It stands still from Lock to Unlock.
+func (s *Session) Now() int64 {
+	if s.now == 0 {
+		now := s.engine.now()
+		if len(s.locked) == 0 && !s.gated {
+			return now
+		}
+		s.now = now
+	}
+	return s.now
+}
+
+// Lock locks the keys, having first loaded the cold ones, so that those who need
+// other keys do not wait for the disk.
+func (s *Session) Lock(keys [][]byte, a Access) {
+	s.access = a
+	for _, key := range keys {
+		ref := s.takeHint(key)
+		s.keys = append(s.keys, ref)
+		s.locked = append(s.locked, s.engine.stripeOf(ref.hash).number)
+	}
+	if len(s.locked) > 1 {
+		slices.Sort(s.locked)
+		s.locked = slices.Compact(s.locked)
+	}
+	// A checkpoint can outdate a load. After a few tries, Get reads under the lock.
+	const tries = 3
+	for try := 0; ; try++ {
+		for _, n := range s.locked {
+			s.engine.stripes[n].mu.Lock()
+		}
+		first := len(s.loads)
+		if try == tries || !s.requestMissing() {
+			break
+		}
+		s.unlockStripes()
+		s.awaitLoads(first)
+	}
+	for _, n := range s.locked {
+		s.observe(&s.engine.stripes[n])
+	}
+}
+
+// LockAll closes the gate: no other command runs until Unlock.
+func (s *Session) LockAll() {
+	s.engine.closeGate()
+	s.gated, s.access = true, Write
+	s.eachLocked(s.observe)
+}
+
+// observe makes the next reply wait until the stripe's writes are in the log.
+func (s *Session) observe(st *stripe) { s.ticket = max(s.ticket, st.logged) }
+
+func (s *Session) eachLocked(do func(*stripe)) {
+	if s.gated {
+		for i := range s.engine.stripes {
+			do(&s.engine.stripes[i])
+		}
+		return
+	}
+	for _, n := range s.locked {
+		do(&s.engine.stripes[n])
+	}
+}
+
+// Unlock ends the command. Values that Get or Peek returned are no longer valid.
+func (s *Session) Unlock() {
+	s.unlockStripes()
+	s.keys, s.locked = reset(s.keys), s.locked[:0]
+	s.keyAt, s.gated, s.now, s.changed, s.promoted, s.reread = 0, false, 0, false, 0, 0
+}
+
+func (s *Session) unlockStripes() {
+	s.eachLocked(func(st *stripe) { st.unlock(s.clock) })
+}
+
+// unlock first makes room for what the holder added.
+func (st *stripe) unlock(now memtier.Clock) {
+	if st.shard.Grew() {
+		st.shard.Trim(now)
+	}
+	st.mu.Unlock()
+}
+
+// reset empties a slice and lets go of what it pointed to.
+func reset[T any](s []T) []T {
+	if cap(s) > maxKeptKeys {
+		return nil
+	}
+	clear(s)
+	return s[:0]
+}
+
+// Changed reports whether the command changed anything, and so must call Log.
+func (s *Session) Changed() bool { return s.changed }
+
+// Log appends the command's effect. It must come before Unlock.
+func (s *Session) Log(args ...[]byte) {
+	s.unpublished.replay += s.reread + replayCost(args)
+	s.reread = 0
+	if !s.replaying {
+		s.ticket = s.engine.log.Append(s.db, args...)
+		s.eachLocked(func(st *stripe) { st.logged = s.ticket })
+	}
+}
+
+// WaitLog returns once the log holds every write that the session made or saw.
+func (s *Session) WaitLog() error { return s.engine.log.Wait(s.ticket) }
+
+func sameSlice(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
+
+// takeHint finds the key among the next hints; a refused command leaves its own behind.
+func (s *Session) takeHint(key []byte) keyRef {
+	const lookAhead = 16
+	for i := s.nextHint; i < min(len(s.hints), s.nextHint+lookAhead); i++ {
+		if hint := &s.hints[i]; sameSlice(hint.name, key) && hint.db == s.db {
+			s.nextHint = i + 1
+			return *hint
+		}
+	}
+	return keyRef{name: key, hash: s.engine.hash(key), db: s.db}
+}
+
+// ref returns the hash and the load of one of the command's keys. Commands go
+// through their keys in order, so the search starts at the last one.
+func (s *Session) ref(key []byte) (uint64, *load) {
+	for range s.keys {
+		if ref := &s.keys[s.keyAt]; sameSlice(ref.name, key) || bytes.Equal(ref.name, key) {
+			return ref.hash, ref.load
+		}
+		if s.keyAt++; s.keyAt == len(s.keys) {
+			s.keyAt = 0
+		}
+	}
+	if !s.gated {
+		panic("engine: a command used a key that it did not lock")
+	}
+	return s.engine.hash(key), nil
+}

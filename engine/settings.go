@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"terrace/aof"
+	"terrace/memtier"
+)
+
+// Limits of Settings.MaxMemory and Options.Databases.
+const (
+	MinMemory    = 16 << 20
+	MaxDatabases = memtier.MaxIndexes / 2 // the other half is for flushed ones that are being freed
+)
+
+// Settings can change while the engine runs. Their meanings are Redis's.
+type Settings struct {
+	MaxMemory                           int64
+	Policy                              string
+	Samples, LFULogFactor, LFUDecayTime int
+	Hz                                  int
+	Sync                                aof.SyncMode
+	// DemoteInterval, unless zero, is how often everything is demoted.
+	DemoteInterval time.Duration
+}
+
+func (s *Settings) policy() (memtier.Policy, error) {
+	return memtier.NewPolicy(s.Policy, s.Samples, s.LFULogFactor, s.LFUDecayTime)
+}
+
+func (o *Options) validate() error {
+	if o.Databases < 1 || o.Databases > MaxDatabases {
+		return fmt.Errorf("databases must be between 1 and %d", MaxDatabases)
+	}
+	if o.Settings.MaxMemory < MinMemory {
+		return fmt.Errorf("maxmemory must be at least %dmb", MinMemory>>20)
+	}
+	_, err := o.Settings.policy()
+	return err
+}
+
+// Settings returns the current settings.
+func (e *Engine) Settings() Settings { return *e.settings.Load() }
+
+// Configure applies new settings, which must be ones that Open would accept.
+func (e *Engine) Configure(s Settings) {
+	policy, err := s.policy()
+	if err != nil {
+		panic(err)
+	}
+	e.configureMu.Lock()
+	defer e.configureMu.Unlock()
+	e.settings.Store(&s)
+	e.log.SetSyncMode(s.Sync)
+	e.eachStripe(func(st *stripe) { st.shard.SetPolicy(policy) })
+	e.shareMemory()
+}

@@ -1,0 +1,149 @@
+package engine
+
+import (
+	"golang.org/x/sync/errgroup"
+
+	"terrace/disktier"
+	"terrace/memtier"
+)
+
+// A plain SET does not ask the disk whether its key exists. Settling asks later, for
+// many keys at once and in the disk's order, and corrects the counts and the expiry
+// index. The answer cannot change meanwhile: only the key's own checkpoint changes it,
+// and that settles first.
+
+// settle looks up the unsettled entries that the filter chooses. advance hears of
+// progress, from several goroutines.
+func (e *Engine) settle(dbs []*database, f memtier.Filter, advance func(keys int)) error {
+	e.settleMu.Lock()
+	defer e.settleMu.Unlock()
+	var group errgroup.Group
+	group.SetLimit(e.readers() / 2)
+	for _, db := range dbs {
+		for i := range db.parts {
+			st := &e.stripes[i]
+			st.mu.Lock()
+			some := db.parts[i].index.AtMost(f) > 0
+			st.mu.Unlock()
+			if some {
+				group.Go(func() error { return e.settlePart(st, db, f, advance) })
+			}
+		}
+	}
+	return group.Wait()
+}
+
+func (e *Engine) settlePart(st *stripe, db *database, f memtier.Filter, advance func(keys int)) error {
+	const keysPerStep = 128
+	p := &db.parts[st.number]
+	var keys copies
+	var replaced []replacedHead
+	for at := memtier.Cursor(0); at != memtier.End; {
+		keys.reset()
+		st.mu.Lock()
+		id := db.id
+		at = p.index.Walk(at, f, func(entry *memtier.Entry) bool {
+			keys.addKey(e.hash(entry.Key), entry)
+			return len(keys.items) < keysPerStep
+		})
+		st.mu.Unlock()
+
+		var err error
+		if replaced, err = e.lookUp(replaced[:0], id, &keys); err != nil {
+			return err
+		}
+
+		st.mu.Lock()
+		for i := range keys.items {
+			item, old := &keys.items[i], &replaced[i]
+			frozen, found := p.index.Settle(item.hash, keys.key(item))
+			if !found || old.totals.Keys == 0 {
+				continue
+			}
+			p.now.totals.add(old.totals)
+			changes := &p.now
+			if frozen {
+				changes = &p.cut
+				changes.totals.add(old.totals)
+			}
+			changes.outdate(item.hash, &Head{ExpireAt: old.expireAt})
+		}
+		st.mu.Unlock()
+		advance(len(keys.items))
+	}
+	return nil
+}
+
+// replacedHead is the correction for one unsettled write; zero if its key was new.
+type replacedHead struct {
+	totals   totals
+	expireAt int64
+}
+
+func (e *Engine) lookUp(dst []replacedHead, db disktier.DatabaseID, keys *copies) ([]replacedHead, error) {
+	r, err := e.disk.Reader()
+	if err != nil {
+		return nil, err
+	}
+	defer e.disk.Release(r)
+	for i := range keys.items {
+		item := &keys.items[i]
+		h, found, err := r.Get(db, item.hash, keys.key(item))
+		if err != nil {
+			return nil, err
+		}
+		var old replacedHead
+		if found {
+			head := headOfDisk(h)
+			old.totals.count(-1, int(item.keyLen), &head)
+			old.expireAt = h.ExpireAt
+		}
+		dst = append(dst, old)
+	}
+	return dst, nil
+}
+
+// Size describes a database.
+type Size struct {
+	Keys, Volatile int64
+	AverageTTL     int64 // milliseconds
+}
+
+// Sizes returns the exact size of each database at one instant. No lock may be held.
+func (s *Session) Sizes() ([]Size, error) {
+	e := s.engine
+	if sizes := s.settledSizes(); sizes != nil {
+		return sizes, nil
+	}
+	e.counting.Add(1)
+	defer e.counting.Add(-1)
+	for {
+		if err := e.settle(e.liveDatabases(), memtier.Unsettled, func(int) {}); err != nil {
+			return nil, err
+		}
+		if sizes := s.settledSizes(); sizes != nil {
+			return sizes, nil
+		}
+	}
+}
+
+// settledSizes returns nil if any write is unsettled.
+func (s *Session) settledSizes() []Size {
+	s.LockAll()
+	defer s.Unlock()
+	sizes := make([]Size, s.engine.Databases())
+	for _, db := range s.engine.liveDatabases() {
+		for i := range db.parts {
+			if db.parts[i].index.AtMost(memtier.Unsettled) > 0 {
+				return nil
+			}
+		}
+		t := db.total()
+		sizes[db.number] = Size{Keys: t.Keys, Volatile: t.Volatile}
+		if t.Volatile > 0 {
+			const roundedAway = 500 // from each deadline, on average
+			sizes[db.number].AverageTTL = max(t.Deadlines/t.Volatile*1000+roundedAway-s.Now(), 0)
+		}
+	}
+	return sizes
+}

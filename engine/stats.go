@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"time"
+
+	"terrace/aof"
+	"terrace/memtier"
+)
+
+// Counters count from the start, or from ResetStats.
+type Counters struct {
+	Hits, Misses uint64 // of reading commands, as in Redis
+	Expired      uint64
+	// Look-ups by who answered them: memory, the disk with a value, the disk with "absent".
+	MemoryLookups, DiskHits, DiskMisses uint64
+	// Loads are shared by all who miss on a key at once.
+	Loads uint64
+	// DiskReads are reads of table files, by look-ups and scans.
+	DiskReads             uint64
+	Demotions, Promotions uint64
+	Checkpoints           uint64
+	// How often writers were held back, and for how long in all.
+	Throttles, ThrottledMicros uint64
+}
+
+func (c *Counters) fields() []*uint64 {
+	return []*uint64{
+		&c.Hits, &c.Misses, &c.Expired, &c.MemoryLookups, &c.DiskHits, &c.DiskMisses, &c.Loads, &c.DiskReads,
+		&c.Demotions, &c.Promotions, &c.Checkpoints, &c.Throttles, &c.ThrottledMicros,
+	}
+}
+
+// Stats describes the engine. Sizes are in bytes.
+type Stats struct {
+	Counters
+	// ColdKeys counts UnsettledKeys too high at most: see Session.Sizes.
+	HotKeys, ColdKeys, UnsettledKeys int64
+
+	HeadBytes, HeadLimit int64
+	HoleBytes            int64 // of HeadBytes
+	DirtyBytes           int64 // of HeadBytes: not yet in the disk tier
+	CacheBytes           int64
+	CacheLimit           int64
+	ResidentBytes        int64 // of the process; 0 if unknown
+
+	DataBytes int64 // all keys and values, with their overhead, before compression
+	DiskBytes int64 // of the disk tier
+	Sublevels int
+	DirectIO  bool
+	Log       aof.Stats
+
+	Throttling, Warming bool
+	CheckpointAge       time.Duration
+	// Why writing fails, if it does.
+	LogErr, CheckpointErr error
+}
+
+func (e *Engine) counters() Counters {
+	c := Counters{
+		Loads: e.loader.started.Load(), DiskReads: e.disk.BlockReads(), Checkpoints: e.checkpoints.count.Load(),
+		Throttles: e.pressure.waits.Load(), ThrottledMicros: e.pressure.waitedNanos.Load() / 1000,
+	}
+	e.eachStripe(func(st *stripe) {
+		c.Hits += st.counters.hits
+		c.Misses += st.counters.misses
+		c.Expired += st.counters.expired
+		c.MemoryLookups += st.counters.memoryLookups
+		c.DiskHits += st.counters.diskHits
+		c.DiskMisses += st.counters.diskMisses
+		c.Promotions += st.counters.promotions
+		c.Demotions += st.shard.Stats().Demotions
+	})
+	return c
+}
+
+// ResetStats zeroes the Counters.
+func (e *Engine) ResetStats() {
+	e.statsMu.Lock()
+	defer e.statsMu.Unlock()
+	e.statsBase = e.counters()
+}
+
+// Stats reads no disk. The caller must hold no key's lock.
+func (e *Engine) Stats() Stats {
+	shape := e.disk.Shape()
+	s := Stats{
+		HeadBytes: e.pool.Used(), HeadLimit: e.pool.Limit(), DirtyBytes: e.checkpoints.frozenBytes.Load(),
+		CacheBytes: e.disk.CacheUse(), ResidentBytes: residentBytes(),
+		DiskBytes: shape.Bytes, Sublevels: shape.Sublevels, DirectIO: e.disk.DirectIO(), Log: e.log.Stats(),
+		Throttling: !e.pressure.hasRoom(), Warming: e.warming.Load(), CheckpointAge: e.checkpoints.age(),
+		LogErr: e.log.Err(), CheckpointErr: e.checkpoints.err(),
+	}
+	e.budget.mu.Lock()
+	s.CacheLimit = e.budget.cache
+	e.budget.mu.Unlock()
+
+	e.statsMu.Lock()
+	s.Counters = e.counters()
+	base := e.statsBase.fields()
+	for i, field := range s.fields() {
+		*field -= *base[i]
+	}
+	e.statsMu.Unlock()
+
+	var all totals
+	dbs := e.liveDatabases()
+	for _, db := range dbs {
+		all.add(db.opened)
+	}
+	e.eachStripe(func(st *stripe) {
+		shard := st.shard.Stats()
+		s.HoleBytes += shard.Garbage
+		s.DirtyBytes += shard.DirtyBytes
+		for _, db := range dbs {
+			p := &db.parts[st.number]
+			all.add(p.now.totals)
+			s.HotKeys += int64(p.index.Live())
+			s.UnsettledKeys += int64(p.index.AtMost(memtier.Unsettled))
+		}
+	})
+	s.ColdKeys, s.DataBytes = all.Keys-s.HotKeys, all.Bytes
+	return s
+}
