@@ -1,0 +1,48 @@
+package command
+
+import (
+	"math"
+
+	"terrace/codec"
+)
+
+// is reports whether arg is word, which is in lower case, ignoring ASCII case.
+func is(arg []byte, word string) bool {
+	if len(arg) != len(word) {
+		return false
+	}
+	for i, c := range arg {
+		if lower(c) != word[i] {
+			return false
+		}
+	}
+	return true
+}
+
+func lower(c byte) byte {
+	if c-'A' < 26 {
+		return c + 'a' - 'A'
+	}
+	return c
+}
+
+func parseInt(arg []byte) (int64, error) {
+	n, ok := codec.ParseInt(arg)
+	if !ok {
+		return 0, ErrNotInteger
+	}
+	return n, nil
+}
+
+func parseInt32(arg []byte) (int, error) {
+	n, err := parseInt(arg)
+	if n < math.MinInt32 || n > math.MaxInt32 {
+		return 0, Error("ERR value is out of range, value must between -2147483648 and 2147483647")
+	}
+	return int(n), err
+}
+
+// matcher returns the test for keys that a glob pattern stands for.
+func matcher(pattern []byte) func(key []byte) bool {
+	return func(key []byte) bool { return codec.Match(pattern, key, false) }
+}

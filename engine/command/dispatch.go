@@ -1,0 +1,165 @@
+package command
+
+import "terrace/engine"
+
+// maxBatch bounds how many commands are prefetched and admitted together.
+const maxBatch = 128
+
+// A step is a request that has been looked up and waits in a batch.
+type step struct {
+	cmd     *Command
+	args    [][]byte
+	access  engine.Access
+	refusal error // the reply, if the handler is not to run
+}
+
+// Run runs a pipeline and appends the replies to c.Reply, which it flushes
+// whenever they pass 64 KB. It stops early if a handler sets c.Closing. After
+// an error, from Flush or in the middle of a streamed reply, the connection
+// must be closed.
+func (t *Table) Run(c *Call, requests [][][]byte) error {
+	for len(requests) > 0 && !c.Closing {
+		used, writes := t.plan(c, requests)
+		requests = requests[used:]
+		c.Session.Prefetch()
+		if writes {
+			c.admit()
+		}
+		err := c.runBatch()
+		c.Session.Release()
+		c.forget()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plan takes the next batch off requests and hints its keys.
+func (t *Table) plan(c *Call, requests [][][]byte) (used int, writes bool) {
+	db := c.Session.DB()
+	for i, args := range requests {
+		if len(c.batch) == maxBatch {
+			return i, writes
+		}
+		if len(args) == 0 {
+			continue
+		}
+		cmd, err := t.resolve(args)
+		if err == nil && !c.Authenticated && cmd.Flags&NoAuth == 0 {
+			err = errNoAuth
+		}
+		if err != nil {
+			c.batch = append(c.batch, step{cmd: cmd, args: args, refusal: err})
+			continue
+		}
+		alone := cmd.Flags&Barrier != 0
+		if alone && len(c.batch) > 0 {
+			return i, writes
+		}
+		c.enqueue(cmd, db, args)
+		writes = writes || cmd.Flags&Write != 0
+		if alone {
+			return i + 1, writes
+		}
+	}
+	return len(requests), writes
+}
+
+// enqueue adds a command to the batch and hints its keys.
+func (c *Call) enqueue(cmd *Command, db int, args [][]byte) {
+	access := cmd.access
+	if cmd.vary != nil {
+		access, _ = cmd.vary(args)
+	}
+	c.batch = append(c.batch, step{cmd: cmd, args: args, access: access})
+	if cmd.locksKeys() {
+		for _, key := range cmd.Keys.pick(args, &c.keys) {
+			c.Session.Hint(db, key, access)
+		}
+	}
+}
+
+// admit waits until the batch's writes have room. If they cannot be taken it
+// refuses them, and the reads still run.
+func (c *Call) admit() {
+	err := c.Session.Admit()
+	if err == nil {
+		return
+	}
+	refusal := Error("MISCONF Writes are refused: " + err.Error())
+	for i := range c.batch {
+		if s := &c.batch[i]; s.refusal == nil && s.cmd.Flags&Write != 0 {
+			s.refusal = refusal
+		}
+	}
+}
+
+func (c *Call) runBatch() error {
+	for i := range c.batch {
+		s := &c.batch[i]
+		c.Last = s.cmd
+		if s.refusal != nil {
+			c.refuse(s)
+		} else if err := c.execute(s); err != nil {
+			if c.streaming {
+				return err
+			}
+			c.Reply.Buf = c.Reply.Buf[:c.replyStart]
+			c.replyError(err)
+		}
+		if c.Closing {
+			return nil
+		}
+		if len(c.Reply.Buf) >= flushSize {
+			if err := c.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Call) refuse(s *step) {
+	// A web page can make a browser post to this port. The connection must
+	// end before the lines of the body are taken for commands.
+	if is(s.args[0], "post") || is(s.args[0], "host:") {
+		c.Closing = true
+		return
+	}
+	c.replyError(s.refusal)
+}
+
+// execute runs one handler under its locks, and logs what it changed.
+func (c *Call) execute(s *step) error {
+	cmd := s.cmd
+	c.Args, c.Last, c.effect = s.args, cmd, c.effect[:0]
+	c.replyStart, c.streaming = len(c.Reply.Buf), false
+	c.Commands++
+	switch {
+	case cmd.locksKeys():
+		c.Session.Lock(cmd.Keys.pick(s.args, &c.keys), s.access)
+	case cmd.Flags&exclusive != 0:
+		c.Session.LockAll()
+	default:
+		return cmd.Run(c)
+	}
+	err := cmd.Run(c)
+	if cmd.Flags&Write != 0 && c.Session.Changed() {
+		c.logEffect()
+	}
+	c.Session.Unlock()
+	return err
+}
+
+func (c *Call) logEffect() {
+	if len(c.effect) > 0 {
+		c.Session.Log(c.effect...)
+		return
+	}
+	// The client's name for the command may come from rename-command.
+	called := c.Args[0]
+	c.Args[0] = c.Last.logName
+	c.Session.Log(c.Args...)
+	c.Args[0] = called
+}

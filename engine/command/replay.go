@@ -1,0 +1,71 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"terrace/aof"
+	"terrace/engine"
+)
+
+// Replayer returns the function with which engine.Open applies logged
+// commands. A command that is unknown or fails stops the recovery.
+func Replayer() func(*engine.Session, []aof.Command) error {
+	t := NewTable()
+	// What was logged had passed the limit of its day, which may have been higher.
+	c := &Call{MaxBulk: math.MaxInt64}
+	return func(s *engine.Session, logged []aof.Command) error {
+		c.Session = s
+		for batch := range slices.Chunk(logged, maxBatch) {
+			if err := t.replay(c, batch); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func (t *Table) replay(c *Call, batch []aof.Command) error {
+	defer c.forget()
+	defer c.Session.Release()
+	for _, logged := range batch {
+		cmd, err := t.resolveLogged(logged.Args)
+		if err != nil {
+			return replayError(logged, err)
+		}
+		c.enqueue(cmd, logged.DB, logged.Args)
+	}
+	c.Session.Prefetch()
+	for i, logged := range batch {
+		c.Session.Select(logged.DB)
+		c.Reply.Buf = c.Reply.Buf[:0]
+		if err := c.execute(&c.batch[i]); err != nil {
+			return replayError(logged, err)
+		}
+	}
+	return nil
+}
+
+func (t *Table) resolveLogged(args [][]byte) (*Command, error) {
+	if len(args) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	cmd, err := t.resolve(args)
+	switch {
+	case cmd == nil:
+		return nil, errors.New("there is no such command")
+	case cmd.Flags&Write == 0:
+		return nil, errors.New("it is not a write command")
+	}
+	return cmd, err
+}
+
+func replayError(logged aof.Command, err error) error {
+	var name []byte
+	if len(logged.Args) > 0 {
+		name = clip(logged.Args[0], maxQuoted)
+	}
+	return fmt.Errorf("cannot replay the logged command %q in database %d: %w", name, logged.DB, err)
+}
