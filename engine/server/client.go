@@ -1,0 +1,287 @@
+package server
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"terrace/codec"
+	"terrace/engine/command"
+)
+
+const errClientName = command.Error("ERR Client names cannot contain spaces, newlines or special characters.")
+
+func clientCommands() []command.Command {
+	const flags = command.NoScript | command.Loading | command.Stale
+	return []command.Command{{
+		Name: "client", Arity: -2, Group: "connection", Summary: "Inspect and manage connections.",
+		Subcommands: []command.Command{
+			{Name: "id", Arity: 2, Flags: flags, Run: clientID,
+				Summary: "Return this connection's ID."},
+			{Name: "getname", Arity: 2, Flags: flags, Run: clientGetName,
+				Summary: "Return this connection's name."},
+			{Name: "setname", Arity: 3, Flags: flags, Run: clientSetName,
+				Syntax: "name", Summary: "Name this connection; an empty name removes it."},
+			{Name: "setinfo", Arity: 4, Flags: flags, Run: clientSetInfo,
+				Syntax: "<LIB-NAME name|LIB-VER version>", Summary: "Record the client library's name or version."},
+			{Name: "info", Arity: 2, Flags: flags, Run: clientInfo,
+				Summary: "Describe this connection."},
+			{Name: "list", Arity: -2, Flags: flags | command.Admin, Run: clientList,
+				Syntax: "[TYPE type|ID id [id ...]]", Summary: "Describe the connections, one on each line."},
+			{Name: "kill", Arity: -3, Flags: flags | command.Admin | command.Barrier, Run: clientKill,
+				Syntax:  "[ip:port] [ID id] [ADDR ip:port] [LADDR ip:port] [TYPE type] [USER name] [MAXAGE seconds] [SKIPME <YES|NO>]",
+				Summary: "Close the connections that match every filter."},
+			{Name: "no-touch", Arity: 3, Flags: flags | command.Barrier, Run: clientNoTouch,
+				Syntax: "<ON|OFF>", Summary: "Stop this connection's reads from counting as use of a key."},
+		},
+	}}
+}
+
+// isPrintableWord reports whether s can stand as a value in CLIENT LIST.
+func isPrintableWord(s []byte) bool {
+	return !slices.ContainsFunc(s, func(b byte) bool { return b < '!' || b > '~' })
+}
+
+func clientID(call *command.Call) error {
+	call.Reply.Int(connOf(call).id)
+	return nil
+}
+
+func clientGetName(call *command.Call) error {
+	if name := connOf(call).snapshot().name; name != "" {
+		call.Reply.BulkString(name)
+	} else {
+		call.Reply.Null()
+	}
+	return nil
+}
+
+func clientSetName(call *command.Call) error {
+	if !isPrintableWord(call.Args[2]) {
+		return errClientName
+	}
+	connOf(call).setIdentity(func(id *identity) { id.name = string(call.Args[2]) })
+	call.Reply.OK()
+	return nil
+}
+
+func clientSetInfo(call *command.Call) error {
+	attribute, value := call.Args[2], call.Args[3]
+	var set func(*identity)
+	switch keyword(attribute) {
+	case "lib-name":
+		set = func(id *identity) { id.libName = string(value) }
+	case "lib-ver":
+		set = func(id *identity) { id.libVersion = string(value) }
+	default:
+		return command.Error(fmt.Sprintf("ERR Unrecognized option '%s'", attribute))
+	}
+	if !isPrintableWord(value) {
+		return command.Error(fmt.Sprintf("ERR %s cannot contain spaces, newlines or special characters.", attribute))
+	}
+	connOf(call).setIdentity(set)
+	call.Reply.OK()
+	return nil
+}
+
+func clientNoTouch(call *command.Call) error {
+	mode := keyword(call.Args[2])
+	if mode != "on" && mode != "off" {
+		return command.ErrSyntax
+	}
+	call.Session.SetNoTouch(mode == "on")
+	connOf(call).setIdentity(func(id *identity) { id.noTouch = mode == "on" })
+	call.Reply.OK()
+	return nil
+}
+
+func clientInfo(call *command.Call) error {
+	c := connOf(call)
+	c.replyWithList([]*conn{c})
+	return nil
+}
+
+// CLIENT LIST [TYPE type | ID id [id ...]]
+func clientList(call *command.Call) error {
+	c, options := connOf(call), call.Args[2:]
+	all := c.server.clients()
+	var listed []*conn
+	switch {
+	case len(options) == 0:
+		listed = all
+	case len(options) == 2 && keyword(options[0]) == "type":
+		normal, err := isNormalType(options[1])
+		if err != nil {
+			return err
+		}
+		if normal {
+			listed = all
+		}
+	case len(options) >= 2 && keyword(options[0]) == "id":
+		for _, arg := range options[1:] {
+			id, ok := codec.ParseInt(arg)
+			if !ok {
+				return command.Error("ERR Invalid client ID")
+			}
+			if i := slices.IndexFunc(all, func(other *conn) bool { return other.id == id }); i >= 0 {
+				listed = append(listed, all[i])
+			}
+		}
+	default:
+		return command.ErrSyntax
+	}
+	c.replyWithList(listed)
+	return nil
+}
+
+// isNormalType reads the name of a client type. Every client is a normal one.
+func isNormalType(name []byte) (bool, error) {
+	switch keyword(name) {
+	case "normal":
+		return true, nil
+	case "master", "replica", "slave", "pubsub":
+		return false, nil
+	}
+	return false, command.Error(fmt.Sprintf("ERR Unknown client type '%s'", name))
+}
+
+func (c *conn) replyWithList(conns []*conn) {
+	c.publish(false)
+	now := c.server.now()
+	var text strings.Builder
+	for _, other := range conns {
+		other.describe(&text, now)
+	}
+	c.call.Reply.Verbatim(text.String())
+}
+
+// describe writes the connection's line of CLIENT LIST. Client libraries expect
+// all of Redis's fields, also those of features that no client is using.
+func (c *conn) describe(out *strings.Builder, now time.Time) {
+	c.mu.Lock()
+	s, idle := c.status, now.Sub(c.watch.lastActive)
+	if c.running.Load() || c.progress() != c.watch.progress {
+		idle = 0
+	}
+	c.mu.Unlock()
+
+	flags := ""
+	if c.overUnixSocket() {
+		flags += "U"
+	}
+	if s.noTouch {
+		flags += "T"
+	}
+	if flags == "" {
+		flags = "N"
+	}
+	backlog, events := c.backlog(), "r"
+	if backlog > 0 {
+		events = "rw"
+	}
+	last := "NULL"
+	if s.last != nil {
+		last = s.last.Name
+	}
+	fmt.Fprintf(out, "id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=%d ",
+		c.id, c.addr(), c.localAddr(), c.fd, s.name, seconds(now.Sub(c.created)), seconds(idle), flags, s.db)
+	fmt.Fprintf(out, "sub=0 psub=0 ssub=0 multi=-1 watch=0 qbuf=%d qbuf-free=%d argv-mem=0 multi-mem=0 ",
+		s.input, s.inputCap-s.input)
+	fmt.Fprintf(out, "rbs=%d rbp=%[1]d obl=0 oll=0 omem=%d tot-mem=%d events=%s ",
+		s.outputCap, backlog, s.inputCap+s.outputCap, events)
+	fmt.Fprintf(out, "cmd=%s user=%s redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
+		last, defaultUser, protocolVersion(s.resp3), s.libName, s.libVersion)
+}
+
+func seconds(d time.Duration) int64 { return int64(d / time.Second) }
+
+// CLIENT KILL ip:port
+// CLIENT KILL filter value [filter value ...]
+func clientKill(call *command.Call) error {
+	c, options := connOf(call), call.Args[2:]
+	if len(options) == 1 {
+		if c.killMatching(func(other *conn) bool { return other.addr() == string(options[0]) }) == 0 {
+			return command.Error("ERR No such client")
+		}
+		call.Reply.OK()
+		return nil
+	}
+
+	// By name, so that a repeated filter replaces the earlier one.
+	filters := map[string]clientFilter{"skipme": func(other *conn) bool { return other != c }}
+	for ; len(options) > 0; options = options[2:] {
+		if len(options) == 1 {
+			return command.ErrSyntax
+		}
+		name := keyword(options[0])
+		filter, err := c.killFilter(name, options[1])
+		if err != nil {
+			return err
+		}
+		filters[name] = filter
+	}
+	call.Reply.Int(c.killMatching(func(other *conn) bool {
+		for _, matches := range filters {
+			if !matches(other) {
+				return false
+			}
+		}
+		return true
+	}))
+	return nil
+}
+
+type clientFilter func(*conn) bool
+
+func (c *conn) killFilter(name string, value []byte) (clientFilter, error) {
+	number, isNumber := codec.ParseInt(value)
+	switch name {
+	case "id":
+		if !isNumber || number < 1 {
+			return nil, command.Error("ERR client-id should be greater than 0")
+		}
+		return func(other *conn) bool { return other.id == number }, nil
+	case "maxage":
+		if !isNumber {
+			return nil, command.Error("ERR maxage is not an integer or out of range")
+		}
+		if number < 1 {
+			return nil, command.Error("ERR maxage should be greater than 0")
+		}
+		now := c.server.now()
+		return func(other *conn) bool { return seconds(now.Sub(other.created)) >= number }, nil
+	case "addr":
+		return func(other *conn) bool { return other.addr() == string(value) }, nil
+	case "laddr":
+		return func(other *conn) bool { return other.localAddr() == string(value) }, nil
+	case "type":
+		normal, err := isNormalType(value)
+		return func(*conn) bool { return normal }, err
+	case "user":
+		if string(value) != defaultUser {
+			return nil, command.Error(fmt.Sprintf("ERR No such user '%s'", value))
+		}
+		return func(*conn) bool { return true }, nil
+	case "skipme":
+		if skip := keyword(value); skip == "yes" || skip == "no" {
+			return func(other *conn) bool { return other != c || skip == "no" }, nil
+		}
+	}
+	return nil, command.ErrSyntax
+}
+
+func (c *conn) killMatching(matches clientFilter) (killed int64) {
+	for _, other := range c.server.clients() {
+		if !matches(other) {
+			continue
+		}
+		killed++
+		if other == c {
+			c.call.Closing = true // after the reply
+		} else {
+			other.kill()
+		}
+	}
+	return killed
+}

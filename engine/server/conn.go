@@ -1,0 +1,291 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"terrace/codec"
+	"terrace/engine/command"
+	"terrace/engine/config"
+)
+
+const (
+	// maxBatch bounds the parsed requests that are held at once.
+	maxBatch = 512
+	// lingerTime is how long a closing connection waits for its client to stop sending.
+	lingerTime = 500 * time.Millisecond
+)
+
+// conn is one client's connection.
+type conn struct {
+	// Fixed before serve starts.
+	server  *Server
+	id      int64
+	socket  net.Conn
+	raw     syscall.RawConn
+	fd      int // valid until serve returns: no one else closes the socket
+	created time.Time
+
+	// Owned by the connection's goroutine.
+	call        command.Call
+	parser      codec.Parser
+	work        *workspace // nil while there is no input in hand
+	spool       *spool     // nil unless replies are queued on disk
+	traffic     traffic
+	loggedIn    bool // by AUTH, or by connecting when there was no password
+	askedToStop bool
+
+	killed  atomic.Bool
+	running atomic.Bool  // in a command, which does not count as being idle
+	unsent  atomic.Int64 // replies that the socket had no room for
+	sent    atomic.Int64 // the part of those that it has since taken
+
+	mu     sync.Mutex
+	status status
+	watch  watch
+}
+
+func newConn(s *Server, socket net.Conn, cfg *config.Config) (*conn, error) {
+	sc, ok := socket.(syscall.Conn)
+	if !ok {
+		return nil, fmt.Errorf("a %T has no file descriptor", socket)
+	}
+	raw, err := sc.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{server: s, socket: socket, raw: raw, created: s.now(), loggedIn: cfg.RequirePass == ""}
+	if err := raw.Control(func(fd uintptr) { c.fd = int(fd) }); err != nil {
+		return nil, err
+	}
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		// As in Redis, a dead peer is noticed after twice the setting. This
+		// fails only for a client that is gone already.
+		idle := time.Duration(cfg.TCPKeepAlive) * time.Second
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{
+			Enable: idle > 0, Idle: idle, Interval: max(idle/3, time.Second), Count: 3,
+		})
+	}
+	c.call = command.Call{Session: s.engine.NewSession(), Client: c, Flush: c.flush}
+	c.watch.lastActive = c.created
+	return c, nil
+}
+
+// connOf returns the connection that a command came from.
+func connOf(call *command.Call) *conn { return call.Client.(*conn) }
+
+func (c *conn) serve() {
+	defer c.server.unregister(c)
+	// All the serving happens inside one Read: a new one would forget that the
+	// socket had become readable. The only deadlines are those of wake and kill.
+	for errors.Is(c.raw.Read(c.onReadable), os.ErrDeadlineExceeded) {
+		if c.socket.SetReadDeadline(time.Time{}) != nil || c.killed.Load() {
+			break
+		}
+	}
+	if c.work != nil {
+		c.work.consume(len(c.work.in), 0)
+		c.call.Reply.Buf = c.call.Reply.Buf[:0]
+		c.rest(false)
+	}
+	c.finish()
+}
+
+// onReadable serves the input that has arrived. It returns false to wait for
+// more, and true to end the connection.
+//
+// A read that leaves room in the buffer has emptied the socket, and new input
+// will wake us, so no second read is spent on hearing EAGAIN. The exception is
+// a close that arrived with the last input; housekeeping looks out for that.
+func (c *conn) onReadable(uintptr) (finished bool) {
+	if c.work == nil {
+		c.work = c.server.workspaces.Get().(*workspace)
+		c.call.Reply.Buf = c.work.out
+	}
+	for {
+		room := c.work.room(c.parser.Want())
+		n, err := socketRead(c.fd, room)
+		switch {
+		case n > 0:
+		case errors.Is(err, syscall.EAGAIN):
+			c.rest(false)
+			return false
+		case errors.Is(err, syscall.EINTR):
+			continue
+		default:
+			return true
+		}
+		c.work.in = c.work.in[:len(c.work.in)+n]
+		c.traffic.reads++
+		c.traffic.bytesIn += int64(n)
+		if c.killed.Load() || !c.serveInput() {
+			return true
+		}
+		if n < len(room) {
+			c.rest(true)
+			return false
+		}
+		// A client that never stops sending must not keep the processor.
+		c.publish(false)
+		runtime.Gosched()
+	}
+}
+
+// rest prepares to wait for input.
+func (c *conn) rest(skippedRead bool) {
+	c.call.Args = nil
+	if cap(c.call.Reply.Buf) > maxKeptBuffer {
+		c.call.Reply.Buf = nil
+	}
+	if len(c.work.in) == 0 {
+		c.work.out, c.call.Reply.Buf = c.call.Reply.Buf, nil
+		c.server.workspaces.Put(c.work)
+		c.work = nil
+	}
+	c.publish(skippedRead)
+	c.running.Store(false)
+}
+
+// serveInput runs the whole requests in the input buffer and sends their
+// replies. It reports whether the connection goes on.
+func (c *conn) serveInput() bool {
+	c.running.Store(true)
+	w, used := c.work, 0
+	if limit := c.server.config.Current().ClientQueryBufferLimit; int64(len(w.in)) > limit {
+		c.server.logger.Warn("Closing a client that passed client-query-buffer-limit", "client", c.addr(), "limit", limit)
+		c.server.count(&c.server.stats.queryLimitCloses)
+		c.kill()
+		return false
+	}
+	for more := true; more && !c.call.Closing; {
+		n, full, err := c.parse(w.in[used:])
+		used, more = used+n, full
+		if c.server.table.Run(&c.call, w.requests) != nil {
+			return false
+		}
+		switch {
+		case c.call.Closing && c.call.Last == nil: // the table's answer to POST and Host:
+			c.server.warnOfHTTP(c)
+		case !c.call.Closing && err != nil:
+			c.reject(err)
+		}
+	}
+	// Before the write, which may block: a big request is not needed for it.
+	w.consume(used, c.parser.Want())
+	return c.flush() == nil && !c.call.Closing
+}
+
+// parse fills the workspace with the requests at the start of in. full says
+// that it stopped at a full batch; err concerns the request after the batch.
+func (c *conn) parse(in []byte) (used int, full bool, err error) {
+	c.applySettings()
+	limit := maxBatch
+	if c.parser.Unauthenticated {
+		limit = 1 // it may be the AUTH that lifts the small limits for the next
+	}
+
+	args, requests := c.work.args[:0], c.work.requests[:0]
+	for used < len(in) && len(requests) < limit {
+		first, n := len(args), 0
+		if args, n, err = c.parser.Parse(in[used:], args); n == 0 {
+			break
+		}
+		used += n
+		requests = append(requests, args[first:len(args):len(args)])
+	}
+	c.work.args, c.work.requests = args, requests
+	return used, len(requests) == limit, err
+}
+
+// applySettings brings the connection in line with the current settings.
+func (c *conn) applySettings() {
+	cfg := c.server.config.Current()
+	c.call.Authenticated = c.loggedIn || cfg.RequirePass == ""
+	c.parser.Unauthenticated = !c.call.Authenticated
+	c.call.MaxBulk, c.parser.MaxBulk = cfg.ProtoMaxBulkLen, cfg.ProtoMaxBulkLen
+}
+
+// reject ends the connection over input that is not a request.
+func (c *conn) reject(err error) {
+	c.server.logger.Debug("Closing a client after a malformed request", "client", c.addr(), "error", err)
+	c.call.Reply.Error("ERR " + err.Error())
+	c.call.Errors++
+	c.call.Closing = true
+}
+
+func (s *Server) warnOfHTTP(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if now := s.now(); now.Sub(s.lastHTTPWarning) >= time.Minute {
+		s.lastHTTPWarning = now
+		s.logger.Warn("Closing a client that sent POST or Host: as a command; a web page may be trying to reach this server",
+			"client", c.addr())
+	}
+}
+
+// finish lets the last replies reach the client. Meanwhile it throws input away:
+// the client may not read until it has sent everything, and closing a socket
+// with unread input resets it, which loses the replies still on their way.
+func (c *conn) finish() {
+	if c.spool == nil && (c.askedToStop || !c.inputWaiting()) {
+		return
+	}
+	inputEnded := make(chan struct{})
+	go func() {
+		defer close(inputEnded)
+		if c.socket.SetReadDeadline(time.Time{}) == nil && !c.killed.Load() {
+			_, _ = io.Copy(io.Discard, c.socket)
+		}
+	}()
+	if c.spool != nil {
+		<-c.spool.drained
+	}
+	if !c.askedToStop {
+		_ = syscall.Shutdown(c.fd, syscall.SHUT_WR)
+	}
+	select {
+	case <-inputEnded:
+	case <-time.After(lingerTime):
+	}
+}
+
+// inputWaiting reports whether the socket holds input that has not been read.
+func (c *conn) inputWaiting() bool {
+	n, _, _ := syscall.Recvfrom(c.fd, make([]byte, 1), syscall.MSG_PEEK)
+	return n > 0
+}
+
+// kill ends the connection once its command in progress has finished. Any
+// goroutine may call it. Whoever changes a deadline checks killed afterwards.
+func (c *conn) kill() {
+	c.killed.Store(true)
+	_ = c.socket.SetDeadline(time.Unix(1, 0))
+}
+
+// wake makes a waiting connection try a read.
+func (c *conn) wake() { _ = c.socket.SetReadDeadline(time.Unix(1, 0)) }
+
+func (c *conn) overUnixSocket() bool { return c.socket.LocalAddr().Network() == "unix" }
+
+// addr and localAddr name the two ends as CLIENT LIST does.
+func (c *conn) addr() string {
+	if c.overUnixSocket() {
+		return c.localAddr()
+	}
+	return c.socket.RemoteAddr().String()
+}
+
+func (c *conn) localAddr() string {
+	if c.overUnixSocket() {
+		return c.socket.LocalAddr().String() + ":0"
+	}
+	return c.socket.LocalAddr().String()
+}
