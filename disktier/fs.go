@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -129,6 +130,13 @@ func (f *sequentialFile) Close() error {
 }
 
 func (fs *fileSystem) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	// Pebble creates a manifest, then the marker that names it, and only then syncs
+	// the folder. A power cut must not keep the marker alone.
+	if strings.HasPrefix(fs.PathBase(name), "marker.") {
+		if err := SyncDir(fs.FS, fs.PathDir(name)); err != nil {
+			return nil, err
+		}
+	}
 	f, err := fs.FS.Create(name, category)
 	if err != nil || category != checkpointCategory && category != compactionCategory {
 		return f, err
@@ -136,6 +144,15 @@ func (fs *fileSystem) Create(name string, category vfs.DiskWriteCategory) (vfs.F
 	buffer := fs.writeBuffers.Get().(*bufio.Writer)
 	buffer.Reset(f)
 	return &tableFile{File: f, fs: fs, buffer: buffer}, nil
+}
+
+// SyncDir makes a folder's entries durable.
+func SyncDir(files vfs.FS, dir string) error {
+	f, err := files.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
 }
 
 // tableFile is a table that is being written.

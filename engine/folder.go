@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"terrace/disktier"
 )
 
 // The data folder's entries.
@@ -45,7 +47,7 @@ func (e *Engine) makePrivateDir(dir string) error {
 		if err := files.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
-		return syncDir(files, files.PathDir(dir))
+		return disktier.SyncDir(files, files.PathDir(dir))
 	}
 	if err == nil && len(names) == 0 && files == vfs.Default {
 		// This fails on another user's folder, such as a mounted volume. The data
@@ -53,14 +55,6 @@ func (e *Engine) makePrivateDir(dir string) error {
 		_ = os.Chmod(dir, 0o700)
 	}
 	return err
-}
-
-func syncDir(files vfs.FS, dir string) error {
-	f, err := files.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }
 
 // foreignFile returns the path of some other server's data in the folder, or "".
