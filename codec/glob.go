@@ -1,5 +1,8 @@
 package codec
 
+// maxStars is Redis's limit: a pattern with more stars inside it matches nothing.
+const maxStars = 1000
+
 // Match reports whether s matches a Redis glob pattern: *, ?, [a-z], [^a] and
 // backslash escapes. foldCase ignores ASCII case. Every pattern is valid, and
 // the time is at most proportional to len(pattern) * len(s).
@@ -10,13 +13,16 @@ func Match(pattern, s []byte, foldCase bool) bool {
 	}
 	// Only the latest star is ever retried: whatever an earlier one could
 	// swallow instead, the latest can too.
-	var p, i int
+	var p, i, stars int
 	afterStar, swallowedTo := -1, 0
 	for i < len(s) {
 		if p < len(pattern) {
 			if pattern[p] == '*' {
-				if p++; p == len(pattern) {
+				if p = skipStars(pattern, p); p == len(pattern) {
 					return true
+				}
+				if stars++; stars > maxStars {
+					return false
 				}
 				afterStar, swallowedTo = p, i
 				continue
@@ -32,10 +38,14 @@ func Match(pattern, s []byte, foldCase bool) bool {
 		swallowedTo++
 		p, i = afterStar, swallowedTo
 	}
+	return skipStars(pattern, p) == len(pattern)
+}
+
+func skipStars(pattern []byte, p int) int {
 	for p < len(pattern) && pattern[p] == '*' {
 		p++
 	}
-	return p == len(pattern)
+	return p
 }
 
 // matchByte tests c against the first element of pattern, and returns that

@@ -26,6 +26,8 @@ func TestMatch(t *testing.T) {
 		{"[ab", []string{"a", "b"}, []string{"[ab"}},
 		{"[^", []string{"x"}, []string{"xy"}},
 		{`\*\`, []string{`*\`}, []string{`a\`}},
+		{strings.Repeat("*?", 1000) + "*", []string{strings.Repeat("a", 2000)}, nil},
+		{strings.Repeat("*?", 1001), nil, []string{strings.Repeat("a", 2000)}},
 		// Trying every way to share the text among the stars would never end.
 		{strings.Repeat("a*", 500) + "b", nil, []string{strings.Repeat("a", 2000)}},
 	} {
