@@ -58,10 +58,15 @@ func parseLongDouble(text []byte) (*big.Float, error) {
 	if !ok {
 		return nil, errNotFloat
 	}
-	if e := x.SetRat(exact).MantExp(nil); e > longDoubleMaxExponent || e < longDoubleMinExponent {
+	if e := x.SetRat(exact).MantExp(nil); e > longDoubleMaxExponent || e <= longDoubleMinExponent && roundsToZero(exact) {
 		return nil, errNotFloat
 	}
 	return x, nil
+}
+
+// roundsToZero reports whether x is at most half of the least long double.
+func roundsToZero(x *big.Rat) bool {
+	return new(big.Int).Lsh(x.Num(), 1-longDoubleMinExponent).CmpAbs(x.Denom()) <= 0
 }
 
 func addLongDoubles(x, y *big.Float) (sum *big.Float, finite bool) {

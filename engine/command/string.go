@@ -47,8 +47,13 @@ func stringCommands() []Command {
 	})
 }
 
-// maxEmbedded is the longest string that Redis reports as embstr.
-const maxEmbedded = 44
+const (
+	// maxEmbedded is the longest string that Redis reports as embstr.
+	maxEmbedded = 44
+	// maxGrownString holds however high proto-max-bulk-len is: a string is built
+	// in one piece, and a short SETRANGE must not ask for all of memory.
+	maxGrownString = 1<<31 - 1
+)
 
 // newString encodes a value that a client gave whole.
 func newString(value []byte, expireAt int64) engine.Head {
@@ -322,6 +327,9 @@ func setrange(c *Call) error {
 func (c *Call) writeAt(key []byte, h engine.Head, offset int64, patch []byte) error {
 	if offset > c.MaxBulk-int64(len(patch)) {
 		return Error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
+	}
+	if offset > maxGrownString-int64(len(patch)) {
+		return Error("ERR string exceeds maximum allowed size (2 GB)")
 	}
 	length := max(len(h.Value), int(offset)+len(patch))
 	c.scratch = slices.Grow(c.scratch[:0], length)[:length]
