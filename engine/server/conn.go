@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -40,6 +41,7 @@ type conn struct {
 	work        *workspace // nil while there is no input in hand
 	spool       *spool     // nil unless replies are queued on disk
 	traffic     traffic
+	maxRequest  int64
 	loggedIn    bool // by AUTH, or by connecting when there was no password
 	askedToStop bool
 
@@ -134,7 +136,6 @@ func (c *conn) onReadable(uintptr) (finished bool) {
 			return false
 		}
 		// A client that never stops sending must not keep the processor.
-		c.publish(false)
 		runtime.Gosched()
 	}
 }
@@ -159,12 +160,6 @@ func (c *conn) rest(skippedRead bool) {
 func (c *conn) serveInput() bool {
 	c.running.Store(true)
 	w, used := c.work, 0
-	if limit := c.server.config.Current().ClientQueryBufferLimit; int64(len(w.in)) > limit {
-		c.server.logger.Warn("Closing a client that passed client-query-buffer-limit", "client", c.addr(), "limit", limit)
-		c.server.count(&c.server.stats.queryLimitCloses)
-		c.kill()
-		return false
-	}
 	for more := true; more && !c.call.Closing; {
 		n, full, err := c.parse(w.in[used:])
 		used, more = used+n, full
@@ -195,7 +190,12 @@ func (c *conn) parse(in []byte) (used int, full bool, err error) {
 	args, requests := c.work.args[:0], c.work.requests[:0]
 	for used < len(in) && len(requests) < limit {
 		first, n := len(args), 0
-		if args, n, err = c.parser.Parse(in[used:], args); n == 0 {
+		args, n, err = c.parser.Parse(in[used:], args)
+		// An incomplete request is as long as all the rest.
+		if err == nil && int64(cmp.Or(n, len(in)-used)) > c.maxRequest {
+			err = errRequestTooLong
+		}
+		if n == 0 || err != nil {
 			break
 		}
 		used += n
@@ -211,14 +211,23 @@ func (c *conn) applySettings() {
 	c.call.Authenticated = c.loggedIn || cfg.RequirePass == ""
 	c.parser.Unauthenticated = !c.call.Authenticated
 	c.call.MaxBulk, c.parser.MaxBulk = cfg.ProtoMaxBulkLen, cfg.ProtoMaxBulkLen
+	c.maxRequest = cfg.ClientQueryBufferLimit
 }
 
-// reject ends the connection over input that is not a request.
+var errRequestTooLong = errors.New("the request passes client-query-buffer-limit")
+
+// reject ends the connection over input that cannot be taken as a request.
 func (c *conn) reject(err error) {
+	c.call.Closing = true
+	if errors.Is(err, errRequestTooLong) {
+		// Redis gives no reply to this.
+		c.server.logger.Warn("Closing a client", "client", c.addr(), "error", err, "limit", c.maxRequest)
+		c.server.count(&c.server.stats.queryLimitCloses)
+		return
+	}
 	c.server.logger.Debug("Closing a client after a malformed request", "client", c.addr(), "error", err)
 	c.call.Reply.Error("ERR " + err.Error())
 	c.call.Errors++
-	c.call.Closing = true
 }
 
 func (s *Server) warnOfHTTP(c *conn) {

@@ -20,8 +20,8 @@ import (
 func echoes() (requests, replies string) {
 	var in, out strings.Builder
 	for i := range 4800 {
-		text := fmt.Sprintf("%10000d", i)
-		in.WriteString(servertest.Request("ECHO", text))
+		text := strings.Repeat(fmt.Sprintf("%10d", i), 1000)
+		in.WriteString("*2\r\n$4\r\nECHO\r\n" + servertest.Bulk(text))
 		out.WriteString(servertest.Bulk(text))
 	}
 	return in.String(), out.String()
@@ -138,16 +138,19 @@ func TestSoftOutputLimit(t *testing.T) {
 }
 
 func TestQueryBufferLimit(t *testing.T) {
-	s := servertest.Start(t, "--client-query-buffer-limit", "1mb")
+	s := servertest.Start(t, "--client-query-buffer-limit", "1500000")
 	c := s.Dial()
-	fits := []any{"SET", "k", strings.Repeat("v", 1<<20-100)}
+	fits := []any{"SET", "k", strings.Repeat("v", 1_499_900)}
 	assert.Equal(t, []string{ok, ok, ok}, c.Pipeline([][]any{fits, fits, fits}), "the limit is for one request")
 
-	_, err := c.Try("SET", "too-big", strings.Repeat("v", 1<<20))
+	_, err := c.Try("SET", "too-big", strings.Repeat("v", 1_500_000))
 	require.Error(t, err)
+	unfinished := s.Dial()
+	unfinished.Send("PING\r\n*1\r\n$9000000\r\n" + strings.Repeat("v", 1_500_000))
+	assert.Equal(t, pong, unfinished.ReceiveUntilClosed())
 	observer := s.Dial()
 	assert.Equal(t, null, observer.Do("GET", "too-big"))
-	assert.EqualValues(t, 1, observer.InfoInt("client_query_buffer_limit_disconnections"))
+	assert.EqualValues(t, 2, observer.InfoInt("client_query_buffer_limit_disconnections"))
 }
 
 func TestMaxBulkChangesLive(t *testing.T) {

@@ -41,6 +41,8 @@ func (c *conn) flush() error {
 func (c *conn) write(p []byte) error {
 	c.traffic.writes++
 	c.traffic.bytesOut += int64(len(p))
+	// Whoever has seen a reply must find its command in INFO and CLIENT LIST.
+	c.publish(false)
 	if c.spool != nil {
 		if queued, err := c.enqueue(p); queued || err != nil {
 			return err
@@ -61,7 +63,6 @@ func (c *conn) write(p []byte) error {
 // rule. But a client that is itself blocked, sending us more, will never read;
 // and an output limit needs a backlog to measure. Those cases get a spool.
 func (c *conn) writeSlowly(p []byte) error {
-	c.publish(false)
 	c.running.Store(false)
 	defer c.running.Store(true)
 	c.unsent.Add(int64(len(p)))

@@ -72,7 +72,7 @@ func (c *Client) Try(args ...any) (string, error) {
 	if err := c.send(Request(args...)); err != nil {
 		return "", err
 	}
-	return c.receive()
+	return c.TryReceive()
 }
 
 // Pipeline sends all the commands, and then reads their replies.
@@ -106,7 +106,7 @@ func (c *Client) send(raw string) error {
 
 // Receive reads one reply.
 func (c *Client) Receive() string {
-	reply, err := c.receive()
+	reply, err := c.TryReceive()
 	if err != nil {
 		c.t.Helper()
 		c.t.Fatalf("reading a reply: %v, after %.200q", err, reply)
@@ -114,7 +114,8 @@ func (c *Client) Receive() string {
 	return reply
 }
 
-func (c *Client) receive() (string, error) {
+// TryReceive is Receive for a connection that may break, or off the test's goroutine.
+func (c *Client) TryReceive() (string, error) {
 	if err := c.Conn.SetReadDeadline(time.Now().Add(Patience)); err != nil {
 		return "", err
 	}
