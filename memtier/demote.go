@@ -40,17 +40,34 @@ func (s *Shard) demoteSome(now Clock) bool {
 		at, _ := slices.BinarySearchFunc(worst, c, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
 		worst = slices.Insert(worst, at, c)
 	}
-	for _, c := range worst {
-		// A record that was sampled twice is gone the second time.
-		for at := x.seek(c.slot.fragment()); x.holds(at, c.slot.fragment()); at++ {
-			if x.slots[at] == c.slot {
-				x.demote(at)
-				break
+	// Records that came in together tend to be as bad as each other. Taking all of
+	// those from one segment spares both more samples and moving the survivors.
+	if least := worst[len(worst)-1].score; s.policy.ranking != byChance {
+		s.demoteNeighbours(x, worst[0].slot.ref().segment(), m, least, now)
+		// Samples go by number, so a few large records would rarely be looked at.
+		for range sampleRun {
+			if n := uint32(s.random.Uint64() % uint64(len(s.segments))); s.segments[n].large() {
+				s.demoteNeighbours(x, n, m, least, now)
 			}
+		}
+	}
+	for _, c := range worst {
+		if at, ok := x.position(c.slot.fragment(), c.slot.ref()); ok {
+			x.demote(at)
 		}
 	}
 	x.shrinkIfSparse()
 	return true
+}
+
+// demoteNeighbours demotes x's records in a segment that match and score at least least.
+func (s *Shard) demoteNeighbours(x *Index, number uint32, m matcher, least int64, now Clock) {
+	bad := s.residents(number, func(b stored) bool { return b.number() == x.number && s.policy.score(b, now) >= least })
+	for _, r := range bad {
+		if at, _ := x.position(r.fragment, r.where); m.accepts(x.slots[at]) {
+			x.demote(at)
+		}
+	}
 }
 
 // pickIndex draws an index with a chance in proportion to the records that it could

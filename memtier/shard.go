@@ -23,6 +23,10 @@ const (
 // Segment 0 is never used, so no ref is zero.
 type ref uint32
 
+func refAt(segment uint32, offset int) ref {
+	return ref(segment<<offsetBits | uint32(offset/recordAlign))
+}
+
 func (r ref) segment() uint32 { return uint32(r >> offsetBits) }
 func (r ref) offset() int     { return int(r&(1<<offsetBits-1)) * recordAlign }
 
@@ -31,6 +35,8 @@ type segment struct {
 	used  int32 // stays zero in the block of one large record
 	dead  int32
 }
+
+func (g *segment) large() bool { return g.block != nil && g.used == 0 }
 
 // Shard holds the records whose hashes share their top bits.
 type Shard struct {
@@ -53,6 +59,7 @@ type Shard struct {
 	policy     Policy
 	random     rand.PCG
 	candidates []candidate
+	listed     []resident
 	demotions  uint64
 }
 
@@ -120,7 +127,7 @@ func (s *Shard) putBlock(block []byte) {
 func (s *Shard) allocate(size int) (ref, stored) {
 	if size > maxPackedSize {
 		number := s.newSegment(size)
-		return ref(number << offsetBits), s.segments[number].block[:size]
+		return refAt(number, 0), s.segments[number].block[:size]
 	}
 	if s.open == 0 || int(s.segments[s.open].used)+size > segmentSize {
 		s.open = s.newSegment(segmentSize)
@@ -128,7 +135,7 @@ func (s *Shard) allocate(size int) (ref, stored) {
 	seg := &s.segments[s.open]
 	offset := int(seg.used)
 	seg.used += int32(size)
-	return ref(s.open<<offsetBits | uint32(offset/recordAlign)), seg.block[offset : offset+size]
+	return refAt(s.open, offset), seg.block[offset : offset+size]
 }
 
 func (s *Shard) free(r ref, size int) {

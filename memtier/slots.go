@@ -59,6 +59,16 @@ func (x *Index) holds(i int, fragment uint32) bool {
 	return x.slots[i] != 0 && x.slots[i].fragment() == fragment
 }
 
+// position finds the slot of a record.
+func (x *Index) position(fragment uint32, where ref) (at int, found bool) {
+	for at = x.seek(fragment); x.holds(at, fragment); at++ {
+		if x.slots[at].ref() == where {
+			return at, true
+		}
+	}
+	return 0, false
+}
+
 func (x *Index) insert(s slot) {
 	if (x.entries+1)*100 > x.homes*maxLoadPercent {
 		x.resize(0)

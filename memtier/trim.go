@@ -1,5 +1,7 @@
 package memtier
 
+import "unsafe"
+
 // Holes may take up one part in this many of a shard. Fewer holes mean more records
 // moved for each byte won.
 const (
@@ -79,19 +81,11 @@ func (s *Shard) evacuateOne() bool {
 	if victim == s.open {
 		s.open = 0
 	}
-	seg := s.segments[victim]
-	var r Record
-	for offset, size := 0, 0; offset < int(seg.used); offset += size {
-		b := stored(seg.block[offset:])
-		if size = b.decode(&r); b[flagsAt]&flagDead != 0 {
-			continue
-		}
-		x, from := s.indexes[b.number()], ref(victim<<offsetBits|uint32(offset/recordAlign))
-		at := x.seek(s.fragment(s.hash(r.Key)))
-		for x.slots[at].ref() != from {
-			at++
-		}
-		to, moved := s.allocate(size)
+	for _, r := range s.residents(victim, func(stored) bool { return true }) {
+		b := s.record(r.where)[:r.size]
+		x := s.indexes[b.number()]
+		at, _ := x.position(r.fragment, r.where)
+		to, moved := s.allocate(len(b))
 		copy(moved, b)
 		x.slots[at] = x.slots[at]&^refMask | slot(to)
 	}
@@ -113,4 +107,28 @@ func (s *Shard) mostWasteful() (best uint32) {
 		}
 	}
 	return best
+}
+
+// resident is a live record of a segment.
+type resident struct {
+	where    ref
+	fragment uint32
+	size     int32
+}
+
+// residents lists a segment's wanted records, until the next call, and prefetches their slots.
+func (s *Shard) residents(number uint32, wanted func(stored) bool) []resident {
+	s.listed = s.listed[:0]
+	seg := &s.segments[number]
+	var r Record
+	for offset, size := 0, 0; offset < int(seg.used) || offset == 0 && seg.large(); offset += size {
+		b := stored(seg.block[offset:])
+		prefetch(uintptr(unsafe.Pointer(&b[0])) + uintptr(8*size))
+		if size = b.decode(&r); b[flagsAt]&flagDead == 0 && wanted(b) {
+			hash := s.hash(r.Key)
+			s.indexes[b.number()].PrefetchSlot(hash)
+			s.listed = append(s.listed, resident{refAt(number, offset), s.fragment(hash), int32(size)})
+		}
+	}
+	return s.listed
 }
