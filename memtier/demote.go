@@ -10,7 +10,8 @@ const (
 	// more exact than the worst one of a small sample, again and again.
 	maxVictimsPerRound = 8
 	// Neighbouring slots are sampled together, because they share a cache line.
-	sampleRun = 8
+	sampleRun       = 8
+	maxSampledSlots = 16384
 )
 
 type candidate struct {
@@ -46,17 +47,17 @@ func (s *Shard) demoteSome(now Clock) bool {
 		s.demoteNeighbours(x, worst[0].slot.ref().segment(), m, least, now)
 		// Samples go by number, so a few large records would rarely be looked at.
 		for range sampleRun {
-			if n := uint32(s.random.Uint64() % uint64(len(s.segments))); s.segments[n].large() {
+			if n := uint32(s.below(len(s.segments))); s.segments[n].large() {
 				s.demoteNeighbours(x, n, m, least, now)
 			}
 		}
 	}
 	for _, c := range worst {
-		if at, ok := x.position(c.slot.fragment(), c.slot.ref()); ok {
-			x.demote(at)
+		if p, ok := x.positionOf(c.slot.fragment(), c.slot.ref()); ok {
+			x.demote(p)
 		}
 	}
-	x.shrinkIfSparse()
+	x.tighten()
 	return true
 }
 
@@ -64,8 +65,8 @@ func (s *Shard) demoteSome(now Clock) bool {
 func (s *Shard) demoteNeighbours(x *Index, number uint32, m matcher, least int64, now Clock) {
 	bad := s.residents(number, func(b stored) bool { return b.number() == x.number && s.policy.score(b, now) >= least })
 	for _, r := range bad {
-		if at, _ := x.position(r.fragment, r.where); m.accepts(x.slots[at]) {
-			x.demote(at)
+		if p, _ := x.positionOf(r.fragment, r.where); m.accepts(p.slot()) {
+			x.demote(p)
 		}
 	}
 }
@@ -89,7 +90,7 @@ func (s *Shard) drawIndex(weight func(*Index) int) (drawn *Index, drawnWeight in
 			continue
 		}
 		w := weight(x)
-		if total += w; w > 0 && s.random.Uint64()%uint64(total) < uint64(w) {
+		if total += w; w > 0 && s.below(total) < w {
 			drawn, drawnWeight = x, w
 		}
 	}
@@ -100,19 +101,28 @@ func (s *Shard) drawIndex(weight func(*Index) int) (drawn *Index, drawnWeight in
 // Where they are rare it settles for fewer, but at least one.
 func (s *Shard) sample(x *Index, m matcher, n int) {
 	s.candidates = s.candidates[:0]
-	for budget := slotsPerStep; len(s.candidates) < n && budget > 0; {
-		at := int(s.random.Uint64() % uint64(len(x.slots)))
+	leaves := x.leaves()
+	for budget := maxSampledSlots; len(s.candidates) < n; {
+		i := s.below(len(leaves))
+		// A leaf is drawn about as often as it has entries.
+		if len(leaves) > 1 && s.below(maxLeafEntries) > leaves[i].entries {
+			continue
+		}
+		at := s.below(len(leaves[i].slots))
 		for end := min(n, len(s.candidates)+sampleRun); len(s.candidates) < end; budget-- {
 			if budget <= 0 && len(s.candidates) > 0 {
 				return
 			}
-			if m.accepts(x.slots[at]) {
-				x.prefetchAt(at)
-				s.candidates = append(s.candidates, candidate{slot: x.slots[at]})
+			if sampled := leaves[i].slots[at]; m.accepts(sampled) {
+				prefetch(s.address(sampled))
+				s.candidates = append(s.candidates, candidate{slot: sampled})
 			}
-			if at++; at == len(x.slots) {
-				at = 0
+			if at++; at == len(leaves[i].slots) {
+				i, at = (i+1)%len(leaves), 0
 			}
 		}
 	}
 }
+
+// below returns a random number from 0 to n-1.
+func (s *Shard) below(n int) int { return int(s.random.Uint64() >> 32 * uint64(n) >> 32) }

@@ -2,19 +2,14 @@ package memtier
 
 import (
 	"bytes"
-	"math"
-	"slices"
 	"sync/atomic"
-	"unsafe"
 )
 
 // Index is one database's records in one shard. Call Init before any other method.
 type Index struct {
-	shard  *Shard
-	slots  []slot
-	homes  int
-	block  []byte // backs slots, unless they are on the Go heap
-	number uint16 // the place in shard.indexes, while slots is not nil
+	shard     *Shard
+	directory atomic.Pointer[directory] // nil unless registered
+	number    uint16                    // the place in shard.indexes
 
 	entries       int
 	live          int    // neither shadows nor tombstones
@@ -23,17 +18,45 @@ type Index struct {
 	cleanVolatile int
 	unsettled     int
 	lossy         bool
-
-	hintBase  atomic.Uintptr
-	hintHomes atomic.Int64
 }
 
 // Entry is a record and its state.
 type Entry struct {
 	Record
-	stored stored // nil if the entry is empty
-	slot   slot
-	at     int
+	stored   stored // nil if the entry is empty
+	slot     slot
+	position position
+}
+
+// position is where a slot is, until the index changes.
+type position struct {
+	leaf *leaf
+	at   int
+}
+
+func (p position) slot() slot { return p.leaf.slots[p.at] }
+
+func (p position) holds(fragment uint32) bool { return p.leaf.holds(p.at, fragment) }
+
+func (x *Index) seek(fragment uint32) position {
+	l := x.leafOf(fragment)
+	return position{l, l.seek(fragment)}
+}
+
+// positionOf finds the slot of a record.
+func (x *Index) positionOf(fragment uint32, where ref) (p position, found bool) {
+	for p = x.seek(fragment); p.holds(fragment); p.at++ {
+		if p.slot().ref() == where {
+			return p, true
+		}
+	}
+	return p, false
+}
+
+func (x *Index) replace(p position, s slot) {
+	x.count(p.slot(), -1)
+	p.leaf.slots[p.at] = s
+	x.count(s, +1)
 }
 
 // Found reports whether the entry holds a record or a tombstone.
@@ -97,14 +120,17 @@ func parity(s slot) int { return int(s&dirtyOdd) >> 33 }
 // PrefetchSlot starts bringing the hash's slot into the processor's cache. It
 // needs no lock: a stale address only wastes the hint.
 func (x *Index) PrefetchSlot(hash uint64) {
-	home := homeOf(x.shard.fragment(hash), int(x.hintHomes.Load()))
-	prefetch(x.hintBase.Load() + uintptr(home)*unsafe.Sizeof(slot(0)))
+	if d := x.directory.Load(); d != nil {
+		fragment := x.shard.fragment(hash)
+		l := d.leaves[d.find(fragment)]
+		prefetch(l.base.Load() + uintptr(l.home(fragment)*slotSize))
+	}
 }
 
 // MayHold reports false if no key with this hash is here. It reads no record.
 func (x *Index) MayHold(hash uint64) bool {
 	fragment := x.shard.fragment(hash)
-	return x.entries > 0 && x.holds(x.seek(fragment), fragment)
+	return x.entries > 0 && x.seek(fragment).holds(fragment)
 }
 
 // PrefetchRecord is MayHold, and starts bringing the record into the processor's cache.
@@ -113,11 +139,11 @@ func (x *Index) PrefetchRecord(hash uint64) bool {
 		return false
 	}
 	fragment := x.shard.fragment(hash)
-	at := x.seek(fragment)
-	if !x.holds(at, fragment) {
+	p := x.seek(fragment)
+	if !p.holds(fragment) {
 		return false
 	}
-	addr := uintptr(unsafe.Pointer(unsafe.SliceData(x.shard.record(x.slots[at].ref()))))
+	addr := x.shard.address(p.slot())
 	prefetch(addr)
 	prefetch(addr + 64)
 	prefetch(addr + 127)
@@ -133,11 +159,11 @@ func (x *Index) Find(hash uint64, key []byte, e *Entry) bool {
 func (x *Index) find(hash uint64, key []byte, mask, want slot, e *Entry) bool {
 	if x.entries > 0 {
 		fragment := x.shard.fragment(hash)
-		for at := x.seek(fragment); x.holds(at, fragment); at++ {
-			if x.slots[at]&mask != want {
+		for p := x.seek(fragment); p.holds(fragment); p.at++ {
+			if p.slot()&mask != want {
 				continue
 			}
-			if x.read(at, e); bytes.Equal(e.Key, key) {
+			if x.read(p, e); bytes.Equal(e.Key, key) {
 				return true
 			}
 		}
@@ -152,16 +178,16 @@ func (x *Index) FindHash(hash uint64, e *Entry) bool {
 		return false
 	}
 	fragment := x.shard.fragment(hash)
-	for at := x.seek(fragment); x.holds(at, fragment); at++ {
-		if x.read(at, e); e.slot&shadow == 0 && x.shard.hash(e.Key) == hash {
+	for p := x.seek(fragment); p.holds(fragment); p.at++ {
+		if x.read(p, e); e.slot&shadow == 0 && x.shard.hash(e.Key) == hash {
 			return true
 		}
 	}
 	return false
 }
 
-func (x *Index) read(at int, e *Entry) {
-	e.at, e.slot = at, x.slots[at]
+func (x *Index) read(p position, e *Entry) {
+	e.position, e.slot = p, p.slot()
 	b := x.shard.record(e.slot.ref())
 	e.stored = b[:b.decode(&e.Record)]
 }
@@ -178,7 +204,7 @@ func (x *Index) Put(hash uint64, old *Entry, r *Record, origin Origin, now Clock
 // Delete is Put for a key that is gone, and that exists in old or on disk.
 func (x *Index) Delete(hash uint64, old *Entry, key []byte, now Clock) int {
 	if old.Found() && x.Dirty(old) && old.Fresh() {
-		x.discard(old.at)
+		x.discard(old.position)
 		return -len(old.stored)
 	}
 	return x.write(hash, old, &Record{Key: key}, tombstone, OriginOnDisk, now)
@@ -210,17 +236,17 @@ func (x *Index) write(hash uint64, old *Entry, r *Record, state slot, origin Ori
 	frozen := old.slot&s.frozenBit() != 0
 	if !frozen && size == len(old.stored) {
 		old.stored.encode(r, x.number, flags)
-		x.replace(old.at, s.slot(hash, r, state, old.slot.ref()))
+		x.replace(old.position, s.slot(hash, r, state, old.slot.ref()))
 		return growth
 	}
 	where, b := s.allocate(size)
 	b.encode(r, x.number, flags)
 	b.setUse(old.stored.clock(), old.stored[frequencyAt])
 	if frozen {
-		x.replace(old.at, old.slot|shadow)
+		x.replace(old.position, old.slot|shadow)
 		x.insert(s.slot(hash, r, state, where))
 	} else {
-		x.replace(old.at, s.slot(hash, r, state, where))
+		x.replace(old.position, s.slot(hash, r, state, where))
 		s.free(old.slot.ref(), len(old.stored))
 	}
 	return growth
@@ -228,7 +254,7 @@ func (x *Index) write(hash uint64, old *Entry, r *Record, state slot, origin Ori
 
 func (x *Index) add(hash uint64, r *Record, state slot, flags uint8, now Clock) {
 	s := x.shard
-	if x.slots == nil {
+	if x.directory.Load() == nil {
 		x.register()
 	}
 	where, b := s.allocate(r.storedSize())
@@ -238,10 +264,11 @@ func (x *Index) add(hash uint64, r *Record, state slot, flags uint8, now Clock) 
 }
 
 // discard removes the entry at a position and frees its record.
-func (x *Index) discard(at int) {
+func (x *Index) discard(p position) {
 	var e Entry
-	x.read(at, &e)
-	x.remove(at)
+	x.read(p, &e)
+	x.count(e.slot, -1)
+	p.leaf.remove(p.at)
 	if x.Dirty(&e) {
 		x.shard.dirtyBytes -= int64(len(e.stored))
 	}
@@ -249,10 +276,10 @@ func (x *Index) discard(at int) {
 }
 
 // Demote drops the entry, which must be clean.
-func (x *Index) Demote(e *Entry) { x.demote(e.at) }
+func (x *Index) Demote(e *Entry) { x.demote(e.position) }
 
-func (x *Index) demote(at int) {
-	x.discard(at)
+func (x *Index) demote(p position) {
+	x.discard(p)
 	x.lossy = true
 	x.shard.demotions++
 }
@@ -264,30 +291,6 @@ func (x *Index) Settle(hash uint64, key []byte) (frozen, found bool) {
 	if !x.find(hash, key, unsettled, unsettled, &e) {
 		return false, false
 	}
-	x.replace(e.at, e.slot&^unsettled)
+	x.replace(e.position, e.slot&^unsettled)
 	return e.slot&x.shard.frozenBit() != 0, true
-}
-
-// MaxIndexes is how many indexes of a shard can hold records at once.
-const MaxIndexes = math.MaxUint16 + 1
-
-// register gives the index the number by which its records name it.
-func (x *Index) register() {
-	s := x.shard
-	number := slices.Index(s.indexes, nil)
-	if number < 0 {
-		if number = len(s.indexes); number == MaxIndexes {
-			panic("memtier: too many indexes")
-		}
-		s.indexes = append(s.indexes, nil)
-	}
-	s.indexes[number], x.number = x, uint16(number)
-}
-
-// unregister gives up the table and the number of an empty index.
-func (x *Index) unregister() {
-	if x.slots != nil {
-		x.setSlots(nil, 0, nil)
-		x.shard.indexes[x.number] = nil
-	}
 }

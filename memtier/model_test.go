@@ -2,10 +2,13 @@ package memtier
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"maps"
 	"math/rand/v2"
+	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -150,4 +153,29 @@ func TestMemoryServesAnyValueSizeAndGoesBack(t *testing.T) {
 	f.pool.SetLimit(limit / 8)
 	require.True(t, f.shard.Shrink(limit, now))
 	require.LessOrEqual(t, f.pool.Used(), int64(limit/8))
+}
+
+// A scan or a warm-up brings keys in the index's own order.
+func TestKeysInOrderOfHashMakeNoLongRun(t *testing.T) {
+	const n = 200_000
+	f := newFixture(t, 1<<30, "noeviction", testHash)
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = strconv.Itoa(i)
+	}
+	// The first tenth stays in random order, so that the rest has to get past it.
+	slices.SortFunc(keys[n/10:], func(a, b string) int { return cmp.Compare(testHash([]byte(a)), testHash([]byte(b))) })
+	for _, key := range keys {
+		f.promote(key, 1, 0, 0)
+	}
+	for _, l := range f.index.leaves() {
+		require.Less(t, l.entries, 2*maxLeafEntries)
+	}
+	for _, key := range keys {
+		require.True(t, f.touch(key, 0))
+	}
+	for f.index.Live() > 100 {
+		f.shard.demoteSome(0)
+	}
+	require.Len(t, f.index.leaves(), 1)
 }

@@ -60,6 +60,7 @@ type Shard struct {
 	random     rand.PCG
 	candidates []candidate
 	listed     []resident
+	gathered   []slot
 	demotions  uint64
 }
 
@@ -103,10 +104,9 @@ func (s *Shard) slot(hash uint64, r *Record, state slot, where ref) slot {
 
 func (s *Shard) record(r ref) stored { return s.segments[r.segment()].block[r.offset():] }
 
-func (x *Index) prefetchAt(at int) {
-	if s := x.slots[at]; s != 0 {
-		prefetch(uintptr(unsafe.Pointer(unsafe.SliceData(x.shard.record(s.ref())))))
-	}
+// address is for prefetching.
+func (s *Shard) address(of slot) uintptr {
+	return uintptr(unsafe.Pointer(unsafe.SliceData(s.record(of.ref()))))
 }
 
 func (s *Shard) getBlock(n int) []byte {

@@ -53,7 +53,7 @@ func (s *Shard) Tidy() bool {
 		case x.entries == 0:
 			x.unregister()
 		default:
-			x.shrinkIfSparse()
+			x.tighten()
 		}
 	}
 	return s.compact(restGarbageShare)
@@ -84,10 +84,10 @@ func (s *Shard) evacuateOne() bool {
 	for _, r := range s.residents(victim, func(stored) bool { return true }) {
 		b := s.record(r.where)[:r.size]
 		x := s.indexes[b.number()]
-		at, _ := x.position(r.fragment, r.where)
+		p, _ := x.positionOf(r.fragment, r.where)
 		to, moved := s.allocate(len(b))
 		copy(moved, b)
-		x.slots[at] = x.slots[at]&^refMask | slot(to)
+		p.leaf.slots[p.at] = p.slot()&^refMask | slot(to)
 	}
 	s.freeSegment(victim)
 	return true

@@ -7,11 +7,8 @@ type Cursor uint32
 // End is the cursor after the last entry.
 const End Cursor = 1 << fragmentBits
 
-// A step looks at about this many slots, and changes about this many entries, at most.
-const (
-	slotsPerStep   = 16384
-	changesPerStep = 512
-)
+// A step ends with its leaf, or after changing about this many entries.
+const changesPerStep = 512
 
 // CursorAt returns a cursor at or just before the hash, which must be the shard's.
 func (s *Shard) CursorAt(hash uint64) Cursor { return Cursor(s.fragment(hash)) }
@@ -83,45 +80,46 @@ func (x *Index) Walk(from Cursor, f Filter, visit func(*Entry) bool) Cursor {
 		return End
 	}
 	var e Entry
-	return x.step(from, x.matcher(f), func(at int) bool {
+	return x.step(from, x.matcher(f), func(p position) bool {
 		// Records lie in no order, so each would otherwise be a cache miss.
-		x.prefetchAt(min(at+8, len(x.slots)-1))
-		x.read(at, &e)
+		if ahead := p.leaf.slots[min(p.at+8, len(p.leaf.slots)-1)]; ahead != 0 {
+			prefetch(x.shard.address(ahead))
+		}
+		x.read(p, &e)
 		return visit(&e)
 	})
 }
 
 // step is the one loop under all walks. visit may remove the entry that it is given.
-func (x *Index) step(from Cursor, m matcher, visit func(at int) bool) Cursor {
+func (x *Index) step(from Cursor, m matcher, visit func(position) bool) Cursor {
 	if x.entries == 0 || from >= End {
 		return End
 	}
-	at := x.seek(uint32(from))
-	stopAt, last := at+slotsPerStep, uint32(from)
-	for at < len(x.slots) {
-		s := x.slots[at]
-		if at >= stopAt && s != 0 && s.fragment() != last {
-			return Cursor(s.fragment())
-		}
+	p := x.seek(uint32(from))
+	l, more, last := p.leaf, true, uint32(from)
+	for p.at < len(l.slots) {
+		s, entries := p.slot(), l.entries
 		if s != 0 {
+			if !more && s.fragment() != last {
+				return Cursor(s.fragment())
+			}
 			last = s.fragment()
+			if m.accepts(s) && !visit(p) {
+				more = false
+			}
 		}
-		entries := x.entries
-		if m.accepts(s) && !visit(at) {
-			stopAt = 0
-		}
-		if x.entries == entries {
-			at++
+		if l.entries == entries {
+			p.at++
 		}
 	}
-	return End
+	return Cursor(l.end)
 }
 
 // change is a step that alters each entry that it matches.
-func (x *Index) change(from Cursor, m matcher, alter func(at int)) Cursor {
+func (x *Index) change(from Cursor, m matcher, alter func(position)) Cursor {
 	changes := 0
-	return x.step(from, m, func(at int) bool {
-		alter(at)
+	return x.step(from, m, func(p position) bool {
+		alter(p)
 		changes++
 		return changes < changesPerStep
 	})
@@ -132,11 +130,11 @@ func (x *Index) Clean(from Cursor) Cursor {
 	if x.AtMost(Frozen) == 0 {
 		return End
 	}
-	return x.change(from, x.matcher(Frozen), func(at int) {
-		if s := x.slots[at]; s&(shadow|tombstone) != 0 {
-			x.discard(at)
+	return x.change(from, x.matcher(Frozen), func(p position) {
+		if s := p.slot(); s&(shadow|tombstone) != 0 {
+			x.discard(p)
 		} else {
-			x.replace(at, s&^anyDirty)
+			x.replace(p, s&^anyDirty)
 		}
 	})
 }
