@@ -48,7 +48,8 @@ func (c *Checkpoint) Delete(db DatabaseID, hash uint64, key []byte) {
 	}
 }
 
-// DropHeads removes all heads of a database.
+// DropHeads removes all heads of a database. Its ID must not be used again: Find may
+// still see the heads until they are compacted away.
 func (c *Checkpoint) DropHeads(db DatabaseID) { c.drop(familyHead, db) }
 
 // Describe stores what Store.Description will return.
@@ -97,9 +98,10 @@ func (c *Checkpoint) Commit() error {
 		}
 		return c.err
 	}
+	if err := s.refresh(); err != nil {
+		return err
+	}
 	s.generation.Add(1)
-	s.readers.expire()
-	s.measure()
 	return nil
 }
 
@@ -130,7 +132,9 @@ func (c *Checkpoint) begin(family byte, newRange bool) bool {
 		var file vfs.File
 		if file, c.err = s.fs.Create(path, checkpointCategory); c.err == nil {
 			c.paths, c.family = append(c.paths, path), family
-			c.table = sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.options.MakeWriterOptions(0, s.db.TableFormat()))
+			options := s.options.MakeWriterOptions(0, s.db.TableFormat())
+			options.DisableValueBlocks = true // look-ups expect a value beside its key
+			c.table = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
 		}
 	}
 	return c.err == nil

@@ -37,7 +37,17 @@ func (c *Cursor) load(valid bool) bool {
 		c.err = c.it.Error()
 		return false
 	}
-	c.Hash, c.Key, c.Head, c.err = currentHead(c.it)
+	var value []byte
+	if value, c.err = c.it.ValueAndErr(); c.err != nil {
+		return false
+	}
+	key := c.it.Key()
+	if len(key) < hashPrefixLen {
+		c.err = errBadRecord
+		return false
+	}
+	c.Hash, c.Key = binary.BigEndian.Uint64(key[databasePrefixLen:]), key[hashPrefixLen:]
+	c.Head, c.err = decodeHead(value)
 	return c.err == nil
 }
 

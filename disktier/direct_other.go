@@ -10,10 +10,12 @@ import (
 
 var errNoDirectIO = errors.New("direct reads need Linux")
 
-type readQueue struct{}
+func makeDirect(vfs.File) (int64, error) { return 0, errNoDirectIO }
 
-func newReadQueue() (*readQueue, error) { return nil, errNoDirectIO }
+type directQueue struct{}
 
-func (*readQueue) adopt(vfs.File) (vfs.File, error) { return nil, errNoDirectIO }
+func newDirectQueue() (*directQueue, error) { return nil, errNoDirectIO }
 
-func (*readQueue) close() {}
+func (*directQueue) run(*readBatch) {}
+
+func (*directQueue) close() {}

@@ -3,7 +3,6 @@ package disktier
 import (
 	"bufio"
 	"errors"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -24,37 +23,21 @@ const (
 
 var errClosing = errors.New("the disk tier is closing")
 
-// fileSystem suits each kind of table access: look-ups are direct and batched, and
-// compactions and checkpoints are buffered.
+// fileSystem is what Pebble sees. It buffers compactions and checkpoints, and counts
+// the reads of scans.
 type fileSystem struct {
 	vfs.FS
-	logger  *slog.Logger
-	queue   *readQueue
-	direct  atomic.Bool
 	closing atomic.Bool
 	reads   atomic.Uint64
 
 	writeBuffers, readBuffers sync.Pool
 }
 
-func newFileSystem(base vfs.FS, direct bool, logger *slog.Logger) *fileSystem {
-	fs := &fileSystem{FS: base, logger: logger}
+func newFileSystem(base vfs.FS) *fileSystem {
+	fs := &fileSystem{FS: base}
 	fs.writeBuffers.New = func() any { return bufio.NewWriterSize(nil, writeBufferSize) }
 	fs.readBuffers.New = func() any { return new([readBufferSize]byte) }
-	if direct && base == vfs.Default {
-		var err error
-		if fs.queue, err = newReadQueue(); err != nil {
-			logger.Info("cold reads go through the page cache", "reason", err)
-		}
-		fs.direct.Store(err == nil)
-	}
 	return fs
-}
-
-func (fs *fileSystem) close() {
-	if fs.queue != nil {
-		fs.queue.close()
-	}
 }
 
 func (fs *fileSystem) Unwrap() vfs.FS { return fs.FS }
@@ -67,22 +50,9 @@ func (fs *fileSystem) Open(name string, opts ...vfs.OpenOption) (vfs.File, error
 	case slices.Contains(opts, vfs.SequentialReadsOption):
 		return &sequentialFile{File: f, fs: fs}, nil
 	case slices.Contains(opts, vfs.RandomReadsOption):
-		return fs.forLookups(f), nil
+		return countedFile{f, &fs.reads}, nil
 	}
 	return f, nil
-}
-
-func (fs *fileSystem) forLookups(f vfs.File) vfs.File {
-	if fs.direct.Load() {
-		direct, err := fs.queue.adopt(f)
-		if err == nil {
-			return countedFile{direct, &fs.reads}
-		}
-		if fs.direct.Swap(false) {
-			fs.logger.Info("cold reads go through the page cache", "reason", err)
-		}
-	}
-	return countedFile{f, &fs.reads}
 }
 
 type countedFile struct {

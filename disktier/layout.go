@@ -92,24 +92,36 @@ func appendHead(dst []byte, h Head) []byte {
 	return append(dst, h.Value...)
 }
 
-// currentHead decodes the head under the iterator.
-func currentHead(it *pebble.Iterator) (hash uint64, key []byte, h Head, err error) {
-	value, err := it.ValueAndErr()
-	if err != nil {
-		return 0, nil, h, err
-	}
-	key = it.Key()
-	if len(key) < hashPrefixLen || len(value) == 0 {
-		return 0, nil, h, errBadRecord
+func decodeHead(value []byte) (h Head, err error) {
+	if len(value) == 0 {
+		return h, errBadRecord
 	}
 	h.Kind, h.Value = value[0]&^flagExpires, value[1:]
 	if value[0]&flagExpires != 0 {
 		if len(h.Value) < 8 {
-			return 0, nil, h, errBadRecord
+			return h, errBadRecord
 		}
 		h.ExpireAt, h.Value = int64(binary.BigEndian.Uint64(h.Value)), h.Value[8:]
 	}
-	return binary.BigEndian.Uint64(key[databasePrefixLen:]), key[hashPrefixLen:], h, nil
+	return h, nil
+}
+
+// rank is the start of a head's key as a number: the database, and half of the hash.
+// Keys of different ranks sort as their ranks do.
+type rank uint64
+
+const maxRank = ^rank(0)
+
+func rankOf(db DatabaseID, hash uint64) rank { return rank(db)<<32 | rank(hash>>32) }
+
+// rankOfKey also takes the shortened keys of an index block.
+func rankOfKey(key []byte) rank {
+	if key[0] > familyHead {
+		return maxRank
+	}
+	var start [8]byte
+	copy(start[:], key[1:])
+	return rank(binary.BigEndian.Uint64(start[:]))
 }
 
 // StoredSize returns the bytes that a key takes before compression, with its entry

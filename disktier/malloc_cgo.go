@@ -18,10 +18,10 @@ static void trim(void) {}
 */
 import "C"
 
-// TuneAllocator sets up the process's C allocator, which holds Pebble's cache.
-// Goroutines move between threads, so by default each thread's arena would grow to
-// the size of the whole cache.
+// TuneAllocator sets up the process's C allocator, which holds Pebble's buffers.
+// Goroutines move between threads, and by default each thread's arena would keep
+// the most that it ever held.
 func TuneAllocator() { C.tune() }
 
-// ReturnFreedMemory gives the system back what the cache no longer uses.
+// ReturnFreedMemory gives the system back what Pebble no longer uses.
 func ReturnFreedMemory() { C.trim() }

@@ -2,7 +2,7 @@
 
 package disktier
 
-// TuneAllocator has nothing to do: without cgo, Pebble's cache is on the Go heap.
+// TuneAllocator has nothing to do: without cgo, Pebble's buffers are on the Go heap.
 func TuneAllocator() {}
 
 // ReturnFreedMemory has nothing to do either.

@@ -3,6 +3,7 @@ package disktier
 import (
 	"bytes"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -22,9 +23,8 @@ type Shape struct {
 	UpperBytes int64 // of those, above the last level
 	RawBytes   int64 // before compression, old versions and tombstones included
 	Sublevels  int
-	// The size of all indexes and filters: what the cache must hold for a look-up
-	// to cost one read.
-	LookupBytes int64
+	// The memory allotted to filters and indexes for look-ups.
+	SummaryBytes int64
 }
 
 // Backlog is 0 while compactions keep up, and 1 or more when checkpoints must wait.
@@ -43,76 +43,50 @@ func (s *Store) noteChange() {
 	}
 }
 
-// watch keeps the shape current, and idle readers from pinning old tables. It also
-// looks unasked, because Pebble loads the statistics of a table without a word.
+// watch keeps the view and the shape current. It also looks unasked, because Pebble
+// loads the statistics of a table without a word.
 func (s *Store) watch(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.changed:
-			s.readers.expire()
 		case <-time.After(time.Second):
 		}
-		s.measure()
+		if err := s.refresh(); err != nil {
+			s.backgroundError(err)
+		}
 	}
 }
 
-func (s *Store) measure() {
-	levels, err := s.db.SSTables()
-	if err != nil {
-		s.logger.Error("listing the tables of the disk tier", "error", err)
-		return
-	}
-	const indexBytesPerBlock = 20
-	shape := &Shape{Sublevels: int(s.db.Metrics().Levels[0].Sublevels)}
+func shapeOf(levels [][]pebble.SSTableInfo, sublevels int) *Shape {
+	shape := &Shape{Sublevels: sublevels}
 	for level, tables := range levels {
 		for i := range tables {
 			size, stats := int64(tables[i].Size), &tables[i].TableStats
-			raw := int64(stats.RawKeySize + stats.RawValueSize)
 			shape.Bytes += size
-			shape.RawBytes += raw
+			shape.RawBytes += int64(stats.RawKeySize + stats.RawValueSize)
 			if level < len(levels)-1 {
 				shape.UpperBytes += size
 			}
-			if tables[i].Smallest.UserKey[0] == familyHead {
-				entries := int64(stats.NumEntries)
-				shape.LookupBytes += entries*filterBitsPerKey/8 + min(raw/blockSize, entries)*indexBytesPerBlock
-			}
 		}
 	}
-	s.shape.Store(shape)
-	s.chooseFilters()
+	return shape
 }
 
-// SetCacheBytes resizes the block cache.
-func (s *Store) SetCacheBytes(n int64) {
-	s.cacheMu.Lock()
-	// Letting go of the old reservation first keeps the two from emptying the cache.
-	if s.releaseCache != nil {
-		s.releaseCache()
+// SetSummaryLimit bounds Shape.SummaryBytes. Below what the tables ask for, look-ups
+// need more reads.
+func (s *Store) SetSummaryLimit(n int64) {
+	if s.summaryLimit.Swap(n) != n {
+		s.noteChange()
 	}
-	s.cacheBytes, s.releaseCache = n, s.options.Cache.Reserve(int(cacheCeiling-n))
-	s.cacheMu.Unlock()
-	s.chooseFilters()
 }
-
-// chooseFilters gives up the last level's filters when they would thrash: reading a
-// table's whole filter is far dearer than the one block that it might save.
-func (s *Store) chooseFilters() {
-	s.cacheMu.Lock()
-	defer s.cacheMu.Unlock()
-	s.allFilters.Store(s.Shape().LookupBytes <= s.cacheBytes)
-}
-
-// CacheUse returns the bytes in the block cache.
-func (s *Store) CacheUse() int64 { return s.options.Cache.Size() }
 
 // BlockReads counts the reads of table files that look-ups and scans have made.
 func (s *Store) BlockReads() uint64 { return s.fs.reads.Load() }
 
 // DirectIO reports whether look-ups bypass the page cache.
-func (s *Store) DirectIO() bool { return s.fs.direct.Load() }
+func (s *Store) DirectIO() bool { return s.reads.direct.Load() }
 
 // Compact merges the tables from the key `from` on into the last level, which gives
 // back the space of deleted and overwritten data. It does one step of bounded size,
@@ -139,8 +113,7 @@ func (s *Store) Compact(ctx context.Context, from []byte) (next []byte, err erro
 		}
 	}
 	err = s.db.Compact(ctx, from, end, false)
-	s.measure()
-	return next, err
+	return next, errors.Join(err, s.refresh())
 }
 
 // iterOptions bounds an iterator to one database of a family.

@@ -5,7 +5,7 @@
 // ingests synced tables in one step, so the store always holds exactly one
 // checkpoint's data, whenever the power fails.
 //
-// A Store is safe for concurrent use; one Checkpoint is open at a time. A Reader or
+// A Store is safe for concurrent use; one Checkpoint is open at a time. A
 // Cursor belongs to one goroutine, and the bytes that it shows are valid until its
 // next call.
 package disktier
@@ -23,15 +23,17 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/sstable/colblk"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const (
-	blockSize        = 4 << 10
-	filterBitsPerKey = 10
-	// Pebble's cache cannot be resized, so it is made this large and the unused part reserved.
-	cacheCeiling = 1 << 42
-	stagingDir   = "staging"
+	blockSize = 4 << 10
+	// A look-up passes every upper table on its way, so those get better filters.
+	filterBits, upperFilterBits = 10, 14
+	// Only scans and the expiry index use Pebble's cache.
+	cacheBytes = 1 << 20
+	stagingDir = "staging"
 )
 
 // Options are fixed for the life of a Store.
@@ -39,48 +41,52 @@ type Options struct {
 	FS  vfs.FS
 	Dir string
 	// DirectIO makes look-ups bypass the page cache, where the file system allows it.
-	DirectIO   bool
-	CacheBytes int64
-	Logger     *slog.Logger
+	DirectIO     bool
+	SummaryLimit int64 // see SetSummaryLimit
+	Logger       *slog.Logger
 }
 
 // Store is an open disk tier.
 type Store struct {
-	db      *pebble.DB
-	options *pebble.Options
-	fs      *fileSystem
-	staging string
-	logger  *slog.Logger
+	db           *pebble.DB
+	options      *pebble.Options
+	fs           *fileSystem
+	reads        *reader
+	schema       *colblk.KeySchema
+	dir, staging string
+	logger       *slog.Logger
 
 	generation atomic.Uint64
 	shape      atomic.Pointer[Shape]
 	failure    atomic.Pointer[error] // of the last compaction
 
-	readers readerPool
+	refreshMu    sync.Mutex
+	tables       map[uint64]*table // of the current view, by number
+	summaryLimit atomic.Int64
+	viewMu       sync.Mutex
+	view         *view
+	decoders     sync.Pool
 
-	cacheMu      sync.Mutex
-	cacheBytes   int64
-	releaseCache func()
-	// Whether the filters of the last level fit in the cache.
-	allFilters atomic.Bool
-
-	changed chan struct{}
-	stop    context.CancelFunc
-	watcher sync.WaitGroup
+	changed    chan struct{}
+	stop       context.CancelFunc
+	background sync.WaitGroup
 }
 
 // Open opens the store in o.Dir, or creates an empty one.
 func Open(o Options) (*Store, error) {
 	s := &Store{
-		fs:      newFileSystem(o.FS, o.DirectIO, o.Logger),
+		fs:      newFileSystem(o.FS),
+		dir:     o.Dir,
+		view:    &view{users: 1},
 		staging: o.FS.PathJoin(o.Dir, stagingDir),
 		logger:  o.Logger,
 		changed: make(chan struct{}, 1),
 	}
-	s.shape.Store(&Shape{})
+	s.reads = newReader(o.FS, o.DirectIO, &s.fs.reads, o.Logger)
 	s.options = s.pebbleOptions()
-	defer s.options.Cache.Unref()
-	s.SetCacheBytes(o.CacheBytes)
+	s.schema = s.options.KeySchemas[s.options.KeySchema]
+	s.summaryLimit.Store(o.SummaryLimit)
+	s.decoders.New = func() any { return new(blockDecoder) }
 
 	err := o.FS.RemoveAll(s.staging)
 	if err == nil {
@@ -89,21 +95,25 @@ func Open(o Options) (*Store, error) {
 	if err == nil {
 		s.db, err = pebble.Open(o.Dir, s.options)
 	}
+	if err == nil {
+		if err = s.refresh(); err != nil {
+			_ = s.db.Close()
+		}
+	}
 	if err != nil {
-		s.fs.close()
+		s.reads.close()
 		return nil, fmt.Errorf("opening the disk tier in %s: %w", o.Dir, err)
 	}
-	s.measure()
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.watcher.Go(func() { s.watch(ctx) })
+	s.background.Go(func() { s.watch(ctx) })
 	return s, nil
 }
 
 func (s *Store) pebbleOptions() *pebble.Options {
 	o := &pebble.Options{
 		FS:                 s.fs,
-		Cache:              pebble.NewCache(cacheCeiling),
+		CacheSize:          cacheBytes,
 		Comparer:           comparer,
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		DisableWAL:         true,
@@ -116,7 +126,7 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		LBaseMaxBytes:         256 << 20,
 		// The manifest is read at every start.
 		MaxManifestFileSize: 2 << 20,
-		MaxOpenFiles:        4096,
+		MaxOpenFiles:        256,
 		BytesPerSync:        2 << 20,
 		EventListener: &pebble.EventListener{
 			CompactionEnd:    s.compactionEnded,
@@ -129,26 +139,29 @@ func (s *Store) pebbleOptions() *pebble.Options {
 	}
 	o.Experimental.SpanPolicyFunc = familyEnd
 	o.Experimental.ReadSamplingMultiplier = -1
-	// A table's filter is one block, so large tables would make a miss on it dear.
+	// That would make virtual tables.
+	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
 	o.TargetFileSizes = [...]int64{4 << 20, 8 << 20, 8 << 20, 16 << 20, 16 << 20, 32 << 20, 32 << 20}
 	o.Levels[0] = pebble.LevelOptions{
 		BlockSize:      blockSize,
-		IndexBlockSize: 256 << 10,
-		FilterPolicy:   bloom.FilterPolicy(filterBitsPerKey),
+		IndexBlockSize: blockSize,
+		FilterPolicy:   bloom.FilterPolicy(upperFilterBits),
 		Compression:    func() *sstable.CompressionProfile { return sstable.FastestCompression },
 	}
+	o.Levels[len(o.Levels)-1].FilterPolicy = bloom.FilterPolicy(filterBits)
 	o.EnsureDefaults()
 	return o
 }
 
-// Close abandons running compactions and closes the store. All readers and cursors
-// must have been released.
+// Close abandons running compactions and closes the store. No look-up may be running,
+// and no cursor open.
 func (s *Store) Close() error {
 	s.fs.closing.Store(true)
 	s.stop()
-	s.watcher.Wait()
-	s.readers.expire()
-	defer s.fs.close()
+	s.background.Wait()
+	s.publishView(&view{})
+	s.background.Wait()
+	s.reads.close()
 	return s.db.Close()
 }
 

@@ -1,42 +1,36 @@
 package disktier
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"math"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
 
 func open(t *testing.T, files vfs.FS, dir string) *Store {
 	t.Helper()
-	s, err := Open(Options{FS: files, Dir: dir, DirectIO: true, CacheBytes: 1 << 20, Logger: quiet})
+	s, err := Open(Options{FS: files, Dir: dir, DirectIO: true, SummaryLimit: 1 << 20, Logger: quiet})
 	require.NoError(t, err)
 	return s
 }
 
 func get(t *testing.T, s *Store, db DatabaseID, hash uint64, key string) string {
 	t.Helper()
-	r, err := s.Reader()
-	require.NoError(t, err)
-	defer s.Release(r)
-	h, found, err := r.Get(db, hash, []byte(key))
-	require.NoError(t, err)
-	if !found {
-		return "absent"
-	}
-	return fmt.Sprintf("%d %d %s", h.Kind, h.ExpireAt, h.Value)
+	answer := "absent"
+	lookups := []Lookup{{DB: db, Hash: hash, Key: []byte(key)}}
+	require.NoError(t, s.Find(lookups, func(_ int, _ []byte, h Head) bool {
+		answer = fmt.Sprintf("%d %d %s", h.Kind, h.ExpireAt, h.Value)
+		return true
+	}))
+	require.True(t, lookups[0].Answered)
+	return answer
 }
 
 func TestKeysThatShareAHashStayApart(t *testing.T) {
@@ -112,37 +106,12 @@ func TestDropAndDeadlines(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "second", string(description))
 	for db, want := range [][]Deadline{{{1, 9}, {2, 9}}, {}, {{1, 9}}} {
-		require.Equal(t, db == 1, get(t, s, DatabaseID(db), 1, "k") == "absent")
+		cursor, err := s.Cursor(DatabaseID(db))
+		require.NoError(t, err)
+		require.Equal(t, db != 1, cursor.Seek(0))
+		cursor.Close()
 		due, err := s.Deadlines(make([]Deadline, 0, 8), DatabaseID(db), Deadline{At: 1}, 3)
 		require.NoError(t, err)
 		require.Equal(t, want, due)
 	}
-}
-
-func TestConcurrentReadsOfAnySizeAndPlace(t *testing.T) {
-	contents := make([]byte, 1<<20+123)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(contents)
-	path := filepath.Join(t.TempDir(), "table")
-	require.NoError(t, os.WriteFile(path, contents, 0o600))
-	files := newFileSystem(vfs.Default, true, quiet)
-	defer files.close()
-
-	var group errgroup.Group
-	for seed := range uint64(200) {
-		f, err := files.Open(path, []vfs.OpenOption{vfs.RandomReadsOption, vfs.RandomReadsOption, vfs.SequentialReadsOption}[seed%3])
-		require.NoError(t, err)
-		group.Go(func() error {
-			defer f.Close()
-			random := rand.New(rand.NewPCG(seed, 0))
-			for range 30 {
-				offset, p := random.IntN(len(contents)), make([]byte, 1+random.IntN(1<<random.IntN(19)))
-				n, err := f.ReadAt(p, int64(offset))
-				if !bytes.Equal(p[:n], contents[offset:min(offset+len(p), len(contents))]) || (err == nil) != (n == len(p)) {
-					return fmt.Errorf("reading %d bytes at %d gave %d: %w", len(p), offset, n, err)
-				}
-			}
-			return nil
-		})
-	}
-	require.NoError(t, group.Wait())
 }

@@ -1,9 +1,6 @@
 package engine
 
 import (
-	"bytes"
-
-	"terrace/disktier"
 	"terrace/memtier"
 )
 
@@ -53,10 +50,10 @@ func (p *place) promote(now memtier.Clock) {
 
 // locate finds out what it can without reading the disk.
 func (s *Session) locate(key []byte) *place {
-	hash, l := s.ref(key)
+	ref := s.ref(key)
 	p := &s.place
-	p.inMemory(s.engine.stripeOf(hash), s.engine.database(s.db), hash, key)
-	if !p.known() && l.answers(p.stripe, p.db) {
+	p.inMemory(s.engine.stripeOf(ref.hash), s.engine.database(s.db), ref.hash, key)
+	if l := ref.load; !p.known() && l.answers(p.stripe, p.db) {
 		p.onDisk(l.head, l.found)
 	}
 	return p
@@ -98,14 +95,6 @@ func (s *Session) find(key []byte) (*place, error) {
 		}
 	}
 	return p, nil
-}
-
-// readLocked is the last resort: it holds up everyone who needs the stripe.
-func (s *Session) readLocked(p *place) error {
-	return s.engine.readHead(p.db.id, p.hash, p.key, func(h Head, found bool, _ uint64) {
-		h.Value = bytes.Clone(h.Value)
-		p.onDisk(h, found)
-	})
 }
 
 // Peek returns the key's head without counting that as a use. The value is read-only,
@@ -195,7 +184,7 @@ func (s *Session) replace(p *place, h *Head) {
 	if p.exists {
 		changes.totals.count(-1, len(p.key), &p.head)
 		if firstChange {
-			changes.outdate(p.hash, &p.head)
+			changes.outdate(p.hash, p.head.ExpireAt)
 		}
 	}
 	var growth int
@@ -203,6 +192,7 @@ func (s *Session) replace(p *place, h *Head) {
 		growth = index.Delete(p.hash, &p.entry, p.key, s.clock)
 	} else {
 		changes.totals.count(+1, len(p.key), h)
+		s.unpublished.replay += int64(len(h.Value)) / storedBytesPerNanosecond
 		record := h.record(p.key)
 		growth = index.Put(p.hash, &p.entry, &record, p.origin, s.clock)
 	}
@@ -227,19 +217,4 @@ func (s *Session) expire(p *place) {
 	p.stripe.logged = s.ticket
 	p.stripe.counters.expired++
 	s.replace(p, nil)
-}
-
-// readHead calls use with what the disk holds, valid during the call, and the
-// generation that it is from.
-func (e *Engine) readHead(db disktier.DatabaseID, hash uint64, key []byte, use func(h Head, found bool, generation uint64)) error {
-	r, err := e.disk.Reader()
-	if err != nil {
-		return err
-	}
-	defer e.disk.Release(r)
-	h, found, err := r.Get(db, hash, key)
-	if err == nil {
-		use(headOfDisk(h), found, r.Generation())
-	}
-	return err
 }

@@ -9,23 +9,21 @@ import (
 	"terrace/memtier"
 )
 
-// withHeads calls use, under the key's lock, for each existing key of the database
-// that has one of the hashes, wherever it is. It reads the disk with no lock held,
-// from up to `parallel` goroutines.
+// withHeads calls use, under the key's lock, for the database's key of each hash,
+// wherever it is, if it exists. It reads the disk with no lock held, from up to
+// `parallel` goroutines.
 func (e *Engine) withHeads(db *database, hashes []uint64, parallel int, use func(*Session, *place)) error {
-	const minRun = 8
+	const minRun = 32
 	slices.Sort(hashes)
 	var group errgroup.Group
 	for run := range slices.Chunk(hashes, max(len(hashes)/parallel+1, minRun)) {
-		group.Go(func() error {
+		group.Go(func() (err error) {
 			s := &Session{engine: e, clock: memtier.ClockAt(e.now())}
 			defer s.Release()
 			for len(run) > 0 {
-				n, err := s.withHeadsOnce(db, run, use)
-				if err != nil {
+				if run, err = s.withHeadsOnce(db, run, use); err != nil {
 					return err
 				}
-				run = run[n:]
 			}
 			return s.WaitLog()
 		})
@@ -33,41 +31,31 @@ func (e *Engine) withHeads(db *database, hashes []uint64, parallel int, use func
 	return group.Wait()
 }
 
-// withHeadsOnce goes on until a checkpoint outdates its view, and returns how far it got.
-func (s *Session) withHeadsOnce(db *database, hashes []uint64, use func(*Session, *place)) (int, error) {
+// withHeadsOnce returns the hashes whose reads a checkpoint outdated.
+func (s *Session) withHeadsOnce(db *database, hashes []uint64, use func(*Session, *place)) (again []uint64, err error) {
 	e := s.engine
-	r, err := e.disk.Reader()
-	if err != nil {
-		return 0, err
-	}
-	defer e.disk.Release(r)
-	for i, hash := range hashes {
+	var lookups []disktier.Lookup
+	for _, hash := range hashes {
 		st := e.stripeOf(hash)
 		st.mu.Lock()
 		var entry memtier.Entry
-		id, skip := db.id, db.number == retired
-		if !skip && db.parts[st.number].index.FindHash(hash, &entry) {
-			if skip = true; s.place.inMemory(st, db, hash, entry.Key) && s.place.exists {
-				use(s, &s.place)
-			}
+		switch {
+		case db.number == retired:
+		case !db.parts[st.number].index.FindHash(hash, &entry):
+			lookups = append(lookups, disktier.Lookup{DB: db.id, Hash: hash, AnyKey: true})
+		case s.place.inMemory(st, db, hash, entry.Key) && s.place.exists:
+			use(s, &s.place)
 		}
-		// Even "no such key" would be out of date.
-		current := r.Generation() >= st.cleaned
 		st.unlock(s.clock)
-		if skip {
-			continue
-		}
-		if current {
-			err = r.EachWithHash(id, hash, func(key []byte, h disktier.Head) bool {
-				current = s.withDiskHead(db, hash, key, h, r.Generation(), use)
-				return current
-			})
-		}
-		if err != nil || !current {
-			return i, err
-		}
 	}
-	return len(hashes), nil
+	generation := e.disk.Generation()
+	err = e.disk.Find(lookups, func(i int, key []byte, h disktier.Head) bool {
+		if !s.withDiskHead(db, lookups[i].Hash, key, h, generation, use) {
+			again = append(again, lookups[i].Hash)
+		}
+		return true
+	})
+	return again, err
 }
 
 // withDiskHead takes a head that was read with no lock held, and calls use, under the

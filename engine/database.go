@@ -73,9 +73,9 @@ func (t *totals) add(u totals) {
 }
 
 // outdate notes that a head which is on disk, or on its way there, was replaced.
-func (c *changes) outdate(hash uint64, old *Head) {
-	if old.ExpireAt != 0 {
-		c.outdated = append(c.outdated, disktier.Deadline{At: old.ExpireAt, Hash: hash})
+func (c *changes) outdate(hash uint64, expireAt int64) {
+	if expireAt != 0 {
+		c.outdated = append(c.outdated, disktier.Deadline{At: expireAt, Hash: hash})
 	}
 }
 

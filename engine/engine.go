@@ -93,13 +93,13 @@ func Open(o Options, replay func(s *Session, batch []aof.Command) error) (*Engin
 		return nil, err
 	}
 	if o.OwnsProcess {
-		disktier.TuneAllocator()
+		tuneProcess()
 	}
 	e := &Engine{options: o, databases: make([]atomic.Pointer[database], o.Databases), pool: memtier.NewPool(0)}
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.pressure.init()
 	e.makeStripes(o.Settings.MaxMemory)
-	e.startLoader()
+	e.loader.init()
 	if err := e.recover(replay); err != nil {
 		_ = e.release()
 		return nil, err
@@ -125,7 +125,6 @@ func (e *Engine) Close() error {
 // release closes whatever is open.
 func (e *Engine) release() (err error) {
 	e.stop()
-	e.loader.close()
 	if e.log != nil {
 		err = e.log.Close()
 	}

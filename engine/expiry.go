@@ -93,7 +93,7 @@ func (e *Engine) sweepIndex(db *database, buffer []disktier.Deadline) (more bool
 	for i := range due {
 		hashes[i] = due[i].Hash
 	}
-	err = e.withHeads(db, hashes, e.readers()/2, func(s *Session, p *place) {
+	err = e.withHeads(db, hashes, parallelReaders, func(s *Session, p *place) {
 		if p.head.expired(now) {
 			s.expire(p)
 		}

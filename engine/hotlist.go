@@ -99,7 +99,7 @@ func (e *Engine) writeHotKeys(w *bufio.Writer, reused bool) {
 
 // warmUp loads the listed keys while memory has room to spare.
 func (e *Engine) warmUp() error {
-	const parallel = 8 // leaves most of the disk to the clients
+	const parallel = 1 // leaves most of the disk to the clients
 	f, err := e.options.FS.Open(e.path(tierDir, hotListName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -10,30 +10,27 @@ import (
 )
 
 const (
-	// Loads that are only hints are skipped while results of this size wait to be used.
-	maxLoadedBytes = 4 << 20
-	// A batch holds about this many loads; a command reads any further keys one by one.
-	maxLoadsPerBatch = 4096
-	// Lock insists on the loads of a command with up to this many keys.
-	maxUrgentLoads = 16
+	// Reading ahead stops at this many bytes of values, and goes on when they are used up.
+	maxAheadBytes = 256 << 10
+	// A command loads this much at a time before it takes its locks.
+	maxCommandBytes = 4 << 20
+	maxLoadsAtOnce  = 8192
 )
 
 // load is one read of one key, shared by all sessions that miss on it meanwhile. Its
 // result stays outside the memory tier, so that demotion cannot take it before it is
 // used, and a command that must not promote can still use it.
 type load struct {
-	db     *database
-	id     disktier.DatabaseID
-	hash   uint64
-	key    []byte
-	urgent bool
-
-	holders int // guarded by the stripe
+	db      *database
+	id      disktier.DatabaseID
+	hash    uint64
+	key     []byte
+	holders int // keyRefs; guarded by the stripe
 
 	done     sync.WaitGroup
 	finished atomic.Bool
 	// Set before finished. A skipped or failed load has no answer, and whoever needs
-	// the key reads it again, to get the error.
+	// the key reads it again, which also gets them the error.
 	answered   bool
 	generation uint64
 	head       Head
@@ -47,47 +44,51 @@ func (l *load) answers(st *stripe, db *database) bool {
 	return l != nil && l.db == db && l.finished.Load() && l.answered && l.generation >= st.cleaned
 }
 
-// loader's workers hold no lock of the engine, so waiting for them is always safe.
+// loader is what the sessions' loads share.
 type loader struct {
-	queue   chan *load
-	workers sync.WaitGroup
-	free    sync.Pool
-	bytes   atomic.Int64
-	started atomic.Uint64
+	loads, lookups sync.Pool
+	count          atomic.Uint64
 }
 
-// readers returns how many reads to keep in flight. Each needs a stack and an iterator.
-func (e *Engine) readers() int { return int(min(e.options.Settings.MaxMemory>>20, 128)) }
+func (w *loader) init() {
+	w.loads.New = func() any { return new(load) }
+	w.lookups.New = func() any { return new([]disktier.Lookup) }
+}
 
-func (e *Engine) startLoader() {
-	e.loader.queue = make(chan *load, maxLoadsPerBatch)
-	e.loader.free.New = func() any { return new(load) }
-	for range e.readers() {
-		e.loader.workers.Go(func() {
-			for l := range e.loader.queue {
-				e.runLoad(l)
-			}
-		})
+func (w *loader) newLoad(db *database, hash uint64, key []byte) *load {
+	l := w.loads.Get().(*load)
+	l.db, l.id, l.hash, l.key = db, db.id, hash, append(l.key, key...)
+	l.done.Add(1)
+	return l
+}
+
+// fetch runs the loads, until their values pass maxBytes.
+func (e *Engine) fetch(loads []*load, maxBytes int) error {
+	buffer := e.loader.lookups.Get().(*[]disktier.Lookup)
+	lookups := *buffer
+	for _, l := range loads {
+		lookups = append(lookups, disktier.Lookup{DB: l.id, Hash: l.hash, Key: l.key})
 	}
-}
-
-func (w *loader) close() {
-	close(w.queue)
-	w.workers.Wait()
-}
-
-func (e *Engine) runLoad(l *load) {
-	if l.urgent || e.loader.bytes.Load() < maxLoadedBytes {
-		e.loader.started.Add(1)
-		l.answered = nil == e.readHead(l.id, l.hash, l.key, func(h Head, found bool, generation uint64) {
-			l.value = append(l.value, h.Value...)
-			h.Value = l.value
-			l.head, l.found, l.generation = h, found, generation
-			e.loader.bytes.Add(int64(len(l.value)))
-		})
+	generation := e.disk.Generation()
+	err := e.disk.Find(lookups, func(i int, _ []byte, h disktier.Head) bool {
+		l := loads[i]
+		l.value = append(l.value, h.Value...)
+		l.head, l.found = Head{Kind(h.Kind), h.ExpireAt, l.value}, true
+		maxBytes -= len(l.value)
+		return maxBytes > 0
+	})
+	var answered uint64
+	for i, l := range loads {
+		if l.answered, l.generation = lookups[i].Answered, generation; l.answered {
+			answered++
+		}
+		l.finished.Store(true)
+		l.done.Done()
 	}
-	l.finished.Store(true)
-	l.done.Done()
+	e.loader.count.Add(answered)
+	*buffer = reset(lookups)
+	e.loader.lookups.Put(buffer)
+	return err
 }
 
 // Hint announces that a command of the coming batch uses the key.
@@ -103,23 +104,25 @@ func (s *Session) Hint(db int, key []byte, a Access) {
 // Prefetch brings the hinted keys near: hot ones into the processor's cache, and cold
 // ones from disk, all at once.
 func (s *Session) Prefetch() {
-	e := s.engine
-	s.clock = memtier.ClockAt(e.now())
-	if len(s.hints) < 2 {
-		return // there is nothing to overlap, and Lock loads the key
+	s.clock = memtier.ClockAt(s.engine.now())
+	// A single key has nothing to overlap with, and Lock loads it.
+	if len(s.hints) > 1 {
+		s.requestHinted()
+		s.awaitLoads(maxAheadBytes)
 	}
-	for i := range s.hints {
+}
+
+func (s *Session) requestHinted() {
+	for i := s.nextHint; i < len(s.hints) && len(s.awaited) < maxLoadsAtOnce; i++ {
 		ref := &s.hints[i]
-		st := e.stripeOf(ref.hash)
+		st := s.engine.stripeOf(ref.hash)
 		st.mu.Lock()
-		db := e.database(ref.db)
-		p := &db.parts[st.number]
-		if !p.index.PrefetchRecord(ref.hash) && s.needsLoad(p, ref.access) && len(s.loads) < maxLoadsPerBatch {
-			s.request(st, db, ref, false)
+		db := s.engine.database(ref.db)
+		if p := &db.parts[st.number]; !p.index.PrefetchRecord(ref.hash) && s.needsLoad(p, ref.access) {
+			s.request(st, db, ref)
 		}
 		st.mu.Unlock()
 	}
-	s.awaitLoads(0)
 }
 
 // needsLoad is for a key that is not in memory.
@@ -127,77 +130,94 @@ func (s *Session) needsLoad(p *part, a Access) bool {
 	return !p.complete() && (a != Overwrite || s.engine.counting.Load() > 0)
 }
 
-// requestMissing asks for the command's cold keys, and reports whether there are any.
-func (s *Session) requestMissing() (missing bool) {
-	e := s.engine
-	if len(s.keys) > maxUrgentLoads {
-		return false
-	}
-	for i := range s.keys {
+// requestMissing asks for the locked command's cold keys, and reports whether there are any.
+func (s *Session) requestMissing() bool {
+	for i := 0; i < len(s.keys) && len(s.awaited) < maxLoadsAtOnce; i++ {
 		ref := &s.keys[i]
-		st, db := e.stripeOf(ref.hash), e.database(ref.db)
-		p := &db.parts[st.number]
-		if s.needsLoad(p, s.access) && !p.index.MayHold(ref.hash) && !ref.load.answers(st, db) {
-			s.request(st, db, ref, true)
-			missing = true
+		st, db := s.engine.stripeOf(ref.hash), s.engine.database(ref.db)
+		if p := &db.parts[st.number]; s.needsLoad(p, s.access) && !p.index.MayHold(ref.hash) {
+			s.request(st, db, ref)
 		}
 	}
-	return missing
+	return len(s.awaited) > 0
 }
 
-// request joins the key's load, or makes one. It needs the stripe.
-func (s *Session) request(st *stripe, db *database, ref *keyRef, urgent bool) {
+// request joins the key's load or makes one, unless the ref has its answer. It needs the stripe.
+func (s *Session) request(st *stripe, db *database, ref *keyRef) {
+	if ref.load.answers(st, db) {
+		return
+	}
+	s.letGo(st, ref)
 	l := st.loads[ref.hash]
 	if l == nil || l.db != db || !bytes.Equal(l.key, ref.name) || l.finished.Load() && !l.answers(st, db) {
-		l = s.engine.loader.free.Get().(*load)
-		l.db, l.id, l.hash, l.key, l.urgent = db, db.id, ref.hash, append(l.key, ref.name...), urgent
-		l.done.Add(1)
+		l = s.engine.loader.newLoad(db, ref.hash, ref.name)
 		st.loads[ref.hash] = l
-		s.unsent = append(s.unsent, l)
+		s.made = append(s.made, l)
 	}
 	l.holders++
 	ref.load = l
-	s.loads = append(s.loads, l)
+	s.awaited = append(s.awaited, l)
 }
 
-// awaitLoads starts the session's new loads, and waits for all from the given one on.
-func (s *Session) awaitLoads(first int) {
-	for _, l := range s.unsent {
-		s.engine.loader.queue <- l
+// awaitLoads runs the loads that the session made, and then waits for those it joined.
+func (s *Session) awaitLoads(maxBytes int) {
+	if len(s.made) > 0 {
+		_ = s.engine.fetch(s.made, maxBytes) // the command that needs the key meets the error again
 	}
-	s.unsent = reset(s.unsent)
-	// The last is likely to finish last, so this order sleeps least often.
-	for i := len(s.loads) - 1; i >= first; i-- {
-		s.loads[i].done.Wait()
+	for _, l := range s.awaited {
+		l.done.Wait()
 	}
+	s.made, s.awaited = reset(s.made), reset(s.awaited)
 }
 
-// Release ends the batch.
-func (s *Session) Release() {
-	for _, l := range s.loads {
-		st := s.engine.stripeOf(l.hash)
-		st.mu.Lock()
-		l.holders--
-		unused := l.holders == 0
-		if unused && st.loads[l.hash] == l {
-			delete(st.loads, l.hash)
-		}
-		st.mu.Unlock()
-		if unused {
-			s.engine.loader.recycle(l)
-		}
+// readLocked is the last resort: it holds up everyone who needs the stripe.
+func (s *Session) readLocked(p *place) error {
+	// A command such as RENAME comes back to its key, and must not fail then.
+	const maxRemembered = 16
+	l := s.engine.loader.newLoad(p.db, p.hash, p.key)
+	if err := s.engine.fetch([]*load{l}, 0); err != nil {
+		return err
 	}
-	s.loads, s.hints, s.nextHint = reset(s.loads), reset(s.hints), 0
-	s.place = place{}
-	s.publish()
+	p.onDisk(l.head, l.found)
+	if ref := s.ref(p.key); ref.db == s.db && len(s.keys) <= maxRemembered {
+		s.letGo(p.stripe, ref)
+		ref.load, l.holders = l, 1
+	}
+	return nil
 }
 
-func (w *loader) recycle(l *load) {
+// letGo drops the ref's load, which must be finished. It needs the stripe.
+func (s *Session) letGo(st *stripe, ref *keyRef) {
 	const maxKeptBytes = 8 << 10
-	w.bytes.Add(-int64(len(l.value)))
-	if cap(l.key)+cap(l.value) <= maxKeptBytes {
-		l.db, l.key, l.value, l.answered = nil, l.key[:0], l.value[:0], false
-		l.finished.Store(false)
-		w.free.Put(l)
+	l := ref.load
+	if l == nil {
+		return
 	}
+	ref.load = nil
+	if l.holders--; l.holders > 0 {
+		return
+	}
+	if st.loads[l.hash] == l {
+		delete(st.loads, l.hash)
+	}
+	if cap(l.key)+cap(l.value) <= maxKeptBytes {
+		l.db, l.key, l.value, l.head, l.found = nil, l.key[:0], l.value[:0], Head{}, false
+		l.finished.Store(false)
+		s.engine.loader.loads.Put(l)
+	}
+}
+
+// Release ends the batch. It may also be called between two commands, to give up what
+// was prefetched for the rest.
+func (s *Session) Release() {
+	for i := range s.hints {
+		if ref := &s.hints[i]; ref.load != nil {
+			st := s.engine.stripeOf(ref.hash)
+			st.mu.Lock()
+			s.letGo(st, ref)
+			st.mu.Unlock()
+		}
+	}
+	s.hints, s.nextHint, s.place = reset(s.hints), 0, place{}
+	s.publish()
 }

@@ -15,21 +15,28 @@ const (
 	// The process may be 32 MiB larger than maxmemory. Steering for less leaves room
 	// for what can be allocated between two looks.
 	residentAllowance = 20 << 20
-	minCacheBytes     = 2 << 20
-	maxCacheShare     = 0.45
+	maxSummaryShare   = 0.45
 	minHeadsShare     = 0.125
 	memoryTick        = 25 * time.Millisecond
 )
 
-// budget shares maxmemory out. Pebble's cache gets what look-ups need. Heads get what
-// is left after the cache and everything else that is resident: the Go heap, client
+// budget shares maxmemory out. The disk tier gets what its filters and indexes need. Heads
+// get what is left after those and everything else that is resident: the Go heap, client
 // buffers, stacks and the program itself.
 type budget struct {
-	mu    sync.Mutex
-	cache int64
+	mu sync.Mutex
 	// A slowly falling peak of what is resident besides the heads.
 	overhead int64
 	resident int64
+}
+
+func summaryLimit(maxMemory int64) int64 { return int64(float64(maxMemory) * maxSummaryShare) }
+
+// tuneProcess keeps the allocators from holding memory that the heads could use.
+func tuneProcess() {
+	disktier.TuneAllocator()
+	// Most of the Go heap is filters and buffers, which a collection need not scan.
+	debug.SetGCPercent(25)
 }
 
 func (e *Engine) shareMemory() {
@@ -38,18 +45,11 @@ func (e *Engine) shareMemory() {
 	defer b.mu.Unlock()
 	total := e.settings.Load().MaxMemory
 
-	// Compactions hold old and new tables for a while, and data blocks pass through.
-	cache := min(e.disk.Shape().LookupBytes*5/4+minCacheBytes+total/128, int64(float64(total)*maxCacheShare))
-	if cache > b.cache || cache < b.cache-b.cache/8 {
-		b.cache = cache
-		e.disk.SetCacheBytes(cache)
-	}
-
-	heads := total - b.cache
+	e.disk.SetSummaryLimit(summaryLimit(total))
+	heads := total - e.disk.Shape().SummaryBytes
 	if e.options.OwnsProcess {
 		if b.resident = residentBytes(); b.resident > 0 {
-			unfilled := max(b.cache-e.disk.CacheUse(), 0)
-			b.overhead = max(b.resident-e.pool.Used()+unfilled, b.overhead-b.overhead/512)
+			b.overhead = max(b.resident-e.pool.Used(), b.overhead-b.overhead/512)
 			heads = min(heads, total+residentAllowance-b.overhead)
 		}
 	}

@@ -13,8 +13,10 @@ const (
 	replayPerCommand = 300
 	replayPerKey     = 200 // for the first change to it
 	replayPerByte    = 1
-	replayPerRead    = 10_000
-	replayPerMiss    = 3_000
+	// A short command such as APPEND can copy a long value.
+	storedBytesPerNanosecond = 4
+	replayPerRead            = 10_000
+	replayPerMiss            = 3_000
 	// More than it takes, so that flushed databases do not pile up either.
 	replayPerFlush = 4_000_000
 )

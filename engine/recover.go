@@ -79,7 +79,7 @@ func (e *Engine) openFolders() (*description, error) {
 	if err := e.makePrivateDir(tierPath); err != nil {
 		return nil, err
 	}
-	e.disk, err = disktier.Open(disktier.Options{FS: o.FS, Dir: tierPath, DirectIO: o.DirectIO, CacheBytes: minCacheBytes, Logger: o.Logger})
+	e.disk, err = disktier.Open(disktier.Options{FS: o.FS, Dir: tierPath, DirectIO: o.DirectIO, SummaryLimit: summaryLimit(o.Settings.MaxMemory), Logger: o.Logger})
 	if err != nil {
 		return nil, err
 	}

@@ -25,8 +25,8 @@ func (a Access) writes() bool { return a == Write || a == Overwrite }
 
 // Session runs one client's commands. It is not for concurrent use.
 //
-// A batch of commands goes: Hint for every key, in order; Prefetch; Admit, if any
-// command writes; for each command Lock or LockAll, its work, and Unlock; Release.
+// A batch of commands goes: Hint for every key, in order; Admit, if any command
+// writes; Prefetch; for each command Lock or LockAll, its work, and Unlock; Release.
 // WaitLog comes before any reply is sent.
 type Session struct {
 	engine    *Engine
@@ -38,8 +38,8 @@ type Session struct {
 
 	hints    []keyRef
 	nextHint int
-	loads    []*load // held until Release
-	unsent   []*load // made under a lock, and not yet given to the workers
+	// Loads that were requested and not yet waited for, and those of them that are its to run.
+	awaited, made []*load
 
 	// The current command.
 	keys     []keyRef
@@ -101,6 +101,12 @@ func (s *Session) Now() int64 {
 // Lock locks the keys, having first loaded the cold ones, so that those who need
 // other keys do not wait for the disk.
 func (s *Session) Lock(keys [][]byte, a Access) {
+	// A few small commands can make large values, so a batch's admission has an end.
+	const maxDirtyPerAdmission = 256 << 10
+	if a.writes() && s.unpublished.dirty > maxDirtyPerAdmission {
+		s.publish()
+		_ = s.Admit() // the next batch is refused
+	}
 	s.access = a
 	for _, key := range keys {
 		ref := s.takeHint(key)
@@ -112,17 +118,21 @@ func (s *Session) Lock(keys [][]byte, a Access) {
 		s.locked = slices.Compact(s.locked)
 	}
 	// A checkpoint can outdate a load. After a few tries, Get reads under the lock.
-	const tries = 3
+	const tries = 4
 	for try := 0; ; try++ {
 		for _, n := range s.locked {
 			s.engine.stripes[n].mu.Lock()
 		}
-		first := len(s.loads)
 		if try == tries || !s.requestMissing() {
 			break
 		}
 		s.unlockStripes()
-		s.awaitLoads(first)
+		if try == 0 {
+			s.requestHinted() // what outdated or skipped this load did so for the next ones too
+			s.awaitLoads(maxAheadBytes)
+		} else {
+			s.awaitLoads(maxCommandBytes)
+		}
 	}
 	for _, n := range s.locked {
 		s.observe(&s.engine.stripes[n])
@@ -153,6 +163,11 @@ func (s *Session) eachLocked(do func(*stripe)) {
 
 // Unlock ends the command. Values that Get or Peek returned are no longer valid.
 func (s *Session) Unlock() {
+	for i := range s.keys {
+		if ref := &s.keys[i]; ref.load != nil {
+			s.letGo(s.engine.stripeOf(ref.hash), ref)
+		}
+	}
 	s.unlockStripes()
 	s.keys, s.locked = reset(s.keys), s.locked[:0]
 	s.keyAt, s.gated, s.now, s.changed, s.promoted, s.reread = 0, false, 0, false, 0, 0
@@ -202,19 +217,20 @@ func (s *Session) takeHint(key []byte) keyRef {
 	const lookAhead = 16
 	for i := s.nextHint; i < min(len(s.hints), s.nextHint+lookAhead); i++ {
 		if hint := &s.hints[i]; sameSlice(hint.name, key) && hint.db == s.db {
-			s.nextHint = i + 1
-			return *hint
+			ref := *hint
+			s.nextHint, hint.load = i+1, nil
+			return ref
 		}
 	}
 	return keyRef{name: key, hash: s.engine.hash(key), db: s.db}
 }
 
-// ref returns the hash and the load of one of the command's keys. Commands go
+// ref finds one of the command's keys. Commands go
 // through their keys in order, so the search starts at the last one.
-func (s *Session) ref(key []byte) (uint64, *load) {
+func (s *Session) ref(key []byte) *keyRef {
 	for range s.keys {
 		if ref := &s.keys[s.keyAt]; sameSlice(ref.name, key) || bytes.Equal(ref.name, key) {
-			return ref.hash, ref.load
+			return ref
 		}
 		if s.keyAt++; s.keyAt == len(s.keys) {
 			s.keyAt = 0
@@ -223,5 +239,6 @@ func (s *Session) ref(key []byte) (uint64, *load) {
 	if !s.gated {
 		panic("engine: a command used a key that it did not lock")
 	}
-	return s.engine.hash(key), nil
+	s.keys = append(s.keys, keyRef{name: key, hash: s.engine.hash(key), db: s.db})
+	return &s.keys[len(s.keys)-1]
 }

@@ -12,13 +12,16 @@ import (
 // index. The answer cannot change meanwhile: only the key's own checkpoint changes it,
 // and that settles first.
 
+// parallelReaders is how many batches of reads background work keeps going.
+const parallelReaders = 6
+
 // settle looks up the unsettled entries that the filter chooses. advance hears of
 // progress, from several goroutines.
 func (e *Engine) settle(dbs []*database, f memtier.Filter, advance func(keys int)) error {
 	e.settleMu.Lock()
 	defer e.settleMu.Unlock()
 	var group errgroup.Group
-	group.SetLimit(e.readers() / 2)
+	group.SetLimit(parallelReaders)
 	for _, db := range dbs {
 		for i := range db.parts {
 			st := &e.stripes[i]
@@ -34,9 +37,10 @@ func (e *Engine) settle(dbs []*database, f memtier.Filter, advance func(keys int
 }
 
 func (e *Engine) settlePart(st *stripe, db *database, f memtier.Filter, advance func(keys int)) error {
-	const keysPerStep = 128
+	const keysPerStep = 256
 	p := &db.parts[st.number]
 	var keys copies
+	var lookups []disktier.Lookup
 	var replaced []replacedHead
 	for at := memtier.Cursor(0); at != memtier.End; {
 		keys.reset()
@@ -48,59 +52,49 @@ func (e *Engine) settlePart(st *stripe, db *database, f memtier.Filter, advance 
 		})
 		st.mu.Unlock()
 
-		var err error
-		if replaced, err = e.lookUp(replaced[:0], id, &keys); err != nil {
+		lookups, replaced = lookups[:0], replaced[:0]
+		for i := range keys.items {
+			lookups = append(lookups, disktier.Lookup{DB: id, Hash: keys.items[i].hash, Key: keys.key(&keys.items[i])})
+			replaced = append(replaced, replacedHead{})
+		}
+		err := e.disk.Find(lookups, func(i int, key []byte, h disktier.Head) bool {
+			head := headOfDisk(h)
+			replaced[i].correction.count(-1, len(key), &head)
+			replaced[i].expireAt = h.ExpireAt
+			return true
+		})
+		if err != nil {
 			return err
 		}
 
 		st.mu.Lock()
-		for i := range keys.items {
-			item, old := &keys.items[i], &replaced[i]
-			frozen, found := p.index.Settle(item.hash, keys.key(item))
-			if !found || old.totals.Keys == 0 {
-				continue
-			}
-			p.now.totals.add(old.totals)
-			changes := &p.now
-			if frozen {
-				changes = &p.cut
-				changes.totals.add(old.totals)
-			}
-			changes.outdate(item.hash, &Head{ExpireAt: old.expireAt})
+		for i := range lookups {
+			p.settle(lookups[i].Hash, lookups[i].Key, &replaced[i])
 		}
 		st.mu.Unlock()
-		advance(len(keys.items))
+		advance(len(lookups))
 	}
 	return nil
 }
 
-// replacedHead is the correction for one unsettled write; zero if its key was new.
+// replacedHead is what an unsettled write replaced; zero if its key was new.
 type replacedHead struct {
-	totals   totals
-	expireAt int64
+	correction totals
+	expireAt   int64
 }
 
-func (e *Engine) lookUp(dst []replacedHead, db disktier.DatabaseID, keys *copies) ([]replacedHead, error) {
-	r, err := e.disk.Reader()
-	if err != nil {
-		return nil, err
+func (p *part) settle(hash uint64, key []byte, old *replacedHead) {
+	frozen, found := p.index.Settle(hash, key)
+	if !found {
+		return
 	}
-	defer e.disk.Release(r)
-	for i := range keys.items {
-		item := &keys.items[i]
-		h, found, err := r.Get(db, item.hash, keys.key(item))
-		if err != nil {
-			return nil, err
-		}
-		var old replacedHead
-		if found {
-			head := headOfDisk(h)
-			old.totals.count(-1, int(item.keyLen), &head)
-			old.expireAt = h.ExpireAt
-		}
-		dst = append(dst, old)
+	p.now.totals.add(old.correction)
+	changes := &p.now
+	if frozen {
+		changes = &p.cut
+		changes.totals.add(old.correction)
 	}
-	return dst, nil
+	changes.outdate(hash, old.expireAt)
 }
 
 // Size describes a database.

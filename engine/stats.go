@@ -39,8 +39,7 @@ type Stats struct {
 	HeadBytes, HeadLimit int64
 	HoleBytes            int64 // of HeadBytes
 	DirtyBytes           int64 // of HeadBytes: not yet in the disk tier
-	CacheBytes           int64
-	CacheLimit           int64
+	FilterBytes          int64 // filters and indexes of the disk tier
 	ResidentBytes        int64 // of the process; 0 if unknown
 
 	DataBytes int64 // all keys and values, with their overhead, before compression
@@ -57,7 +56,7 @@ type Stats struct {
 
 func (e *Engine) counters() Counters {
 	c := Counters{
-		Loads: e.loader.started.Load(), DiskReads: e.disk.BlockReads(), Checkpoints: e.checkpoints.count.Load(),
+		Loads: e.loader.count.Load(), DiskReads: e.disk.BlockReads(), Checkpoints: e.checkpoints.count.Load(),
 		Throttles: e.pressure.waits.Load(), ThrottledMicros: e.pressure.waitedNanos.Load() / 1000,
 	}
 	e.eachStripe(func(st *stripe) {
@@ -85,14 +84,11 @@ func (e *Engine) Stats() Stats {
 	shape := e.disk.Shape()
 	s := Stats{
 		HeadBytes: e.pool.Used(), HeadLimit: e.pool.Limit(), DirtyBytes: e.checkpoints.frozenBytes.Load(),
-		CacheBytes: e.disk.CacheUse(), ResidentBytes: residentBytes(),
+		FilterBytes: shape.SummaryBytes, ResidentBytes: residentBytes(),
 		DiskBytes: shape.Bytes, Sublevels: shape.Sublevels, DirectIO: e.disk.DirectIO(), Log: e.log.Stats(),
 		Throttling: !e.pressure.hasRoom(), Warming: e.warming.Load(), CheckpointAge: e.checkpoints.age(),
 		LogErr: e.log.Err(), CheckpointErr: e.checkpoints.err(),
 	}
-	e.budget.mu.Lock()
-	s.CacheLimit = e.budget.cache
-	e.budget.mu.Unlock()
 
 	e.statsMu.Lock()
 	s.Counters = e.counters()

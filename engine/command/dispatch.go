@@ -21,10 +21,10 @@ func (t *Table) Run(c *Call, requests [][][]byte) error {
 	for len(requests) > 0 && !c.Closing {
 		used, writes := t.plan(c, requests)
 		requests = requests[used:]
-		c.Session.Prefetch()
 		if writes {
 			c.admit()
 		}
+		c.Session.Prefetch()
 		err := c.runBatch()
 		c.Session.Release()
 		c.forget()

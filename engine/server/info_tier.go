@@ -4,7 +4,7 @@ import "terrace/engine"
 
 // usedMemory is what holds data: hot records, the disk tier's cache, and writes
 // on their way to the log.
-func usedMemory(e engine.Stats) int64 { return e.HeadBytes + e.CacheBytes + e.Log.Buffered }
+func usedMemory(e engine.Stats) int64 { return e.HeadBytes + e.FilterBytes + e.Log.Buffered }
 
 // outcome writes "ok" or "err" to prefix_status, and the error to prefix_error.
 func (r *report) outcome(prefix string, err error) {
@@ -38,8 +38,7 @@ func (r *report) tierSection() {
 	r.field("tier_hot_limit", e.HeadLimit)
 	r.field("tier_hole_bytes", e.HoleBytes)
 	r.field("tier_dirty_bytes", e.DirtyBytes)
-	r.field("tier_cache_bytes", e.CacheBytes)
-	r.field("tier_cache_limit", e.CacheLimit)
+	r.field("tier_filter_bytes", e.FilterBytes)
 
 	r.flag("tier_throttling", e.Throttling)
 	r.field("tier_throttles", e.Throttles)

@@ -63,6 +63,7 @@ func (c *conn) write(p []byte) error {
 // rule. But a client that is itself blocked, sending us more, will never read;
 // and an output limit needs a backlog to measure. Those cases get a spool.
 func (c *conn) writeSlowly(p []byte) error {
+	c.call.Session.Release() // the wait may be long, so keep nothing that was read ahead
 	c.running.Store(false)
 	defer c.running.Store(true)
 	c.unsent.Add(int64(len(p)))
