@@ -70,6 +70,7 @@ func run(store *config.Store, logger *slog.Logger) error {
 	}
 	defer stopProfile()
 
+	scheduleAsBatch()
 	cfg := store.Current()
 	logger.Info("Starting terrace", "version", server.Version, "pid", os.Getpid(), "dir", cfg.Dir, "maxmemory", cfg.MaxMemory)
 	if inert := store.Inert(); len(inert) > 0 {
