@@ -12,9 +12,9 @@ import (
 // Level 0 is compacted from compactAtSublevels deep. Each sublevel costs every cold
 // look-up a filter probe, so checkpoints should slow down as Backlog passes zero.
 const (
-	compactAtSublevels = 6
-	slowAtSublevels    = 10
-	stopAtSublevels    = 22
+	compactAtSublevels = 10
+	slowAtSublevels    = 16
+	stopAtSublevels    = 28
 )
 
 // Shape describes the tables, as of a moment ago.

@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -121,9 +122,10 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		Logger:             pebbleLogger{s.logger},
 		// A checkpoint spans all hashes, so each compaction out of level 0 rewrites
 		// the whole next level. Waiting for several makes that pay.
-		L0CompactionThreshold: 2 * compactAtSublevels,
-		L0StopWritesThreshold: 1000,
-		LBaseMaxBytes:         256 << 20,
+		L0CompactionThreshold:      2 * compactAtSublevels,
+		L0StopWritesThreshold:      1000,
+		LBaseMaxBytes:              256 << 20,
+		CompactionConcurrencyRange: func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/3) },
 		// The manifest is read at every start.
 		MaxManifestFileSize: 2 << 20,
 		MaxOpenFiles:        256,

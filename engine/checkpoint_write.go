@@ -7,53 +7,68 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"terrace/disktier"
 	"terrace/memtier"
 )
 
 // cutWriter writes one cut, and paces the writers by its progress.
 type cutWriter struct {
-	engine *Engine
-	out    *disktier.Checkpoint
-	// Work is in rough nanoseconds.
-	work     int64
-	done     atomic.Int64
-	pausedAt time.Time
+	engine            *Engine
+	out               *disktier.Checkpoint
+	settling, writing progress
+	pausedAt          time.Time
 }
 
-const (
-	workPerLookup = 3000
-	workPerRecord = 600
-	workPerByte   = 3
-)
+type progress struct {
+	total int64
+	done  atomic.Int64
+}
+
+func (p *progress) share() float64 { return min(float64(p.done.Load()+1)/float64(p.total+1), 1) }
+
+// writingWork counts a record as dear as 200 bytes.
+func writingWork(records int, bytes int64) int64 { return int64(records)*200 + bytes }
 
 // writeCut makes the disk tier hold exactly the cut. It can be repeated after a failure.
 func (e *Engine) writeCut(c *cut) error {
-	w := &cutWriter{engine: e, out: e.disk.NewCheckpoint()}
-	w.work = 1 + int64(c.unsettled)*workPerLookup + int64(c.records)*workPerRecord + c.bytes*workPerByte
-	w.advance(0)
+	w := &cutWriter{engine: e, out: e.disk.NewCheckpoint(), pausedAt: time.Now()}
+	w.settling.total, w.writing.total = int64(c.unsettled), writingWork(c.records, c.bytes)
+	w.advance(&w.writing, 0)
+	var beside errgroup.Group
 	// The disk tier must never be ahead of what a power cut leaves of the log.
-	synced := make(chan error, 1)
-	go func() { synced <- e.log.SyncTo(c.position) }()
-
-	w.out.Fail(e.settle(c.live(), memtier.FrozenUnsettled, func(keys int) { w.advance(int64(keys) * workPerLookup) }))
-	w.pausedAt = time.Now()
+	beside.Go(func() error { return e.log.SyncTo(c.position) })
+	// Settling waits for the disk while writing needs the processor, so they overlap well.
+	beside.Go(func() error {
+		defer w.advance(&w.settling, w.settling.total) // someone counting keys may have done a part
+		return e.settle(c.live(), memtier.FrozenUnsettled, func(keys int) { w.advance(&w.settling, int64(keys)) })
+	})
 	added := make([][]disktier.Deadline, len(c.databases))
 	for i := range c.databases {
 		added[i] = w.writeHeads(&c.databases[i])
+	}
+	w.advance(&w.writing, w.writing.total)
+	w.out.Fail(beside.Wait())
+
+	for i := range c.databases {
+		if d := &c.databases[i]; d.db != nil {
+			d.totals = d.db.opened
+			e.eachStripe(func(st *stripe) { d.totals.add(d.db.parts[st.number].cut.totals) })
+		}
 	}
 	w.out.Describe(e.describe(c))
 	for i := range c.databases {
 		w.writeDeadlines(&c.databases[i], added[i])
 	}
-	w.out.Fail(<-synced)
 	w.out.Fail(w.awaitCompactions())
 	return w.out.Commit()
 }
 
-func (w *cutWriter) advance(work int64) {
-	progress := min(float64(w.done.Add(work))/float64(w.work), 1)
-	w.engine.pressure.allow(startAllowance + (endAllowance-startAllowance)*progress)
+// advance lets in as many writes as the slower of the two jobs allows.
+func (w *cutWriter) advance(job *progress, work int64) {
+	job.done.Add(work)
+	w.engine.pressure.allow(startAllowance + (endAllowance-startAllowance)*min(w.settling.share(), w.writing.share()))
 }
 
 // yieldToCompactions slows the checkpoint, and with it the writers, the more the
@@ -88,16 +103,12 @@ func (w *cutWriter) writeHeads(d *cutDatabase) (deadlines []disktier.Deadline) {
 		return nil
 	}
 	e := w.engine
-	d.totals = d.db.opened
 	var records copies
 	for i := range d.db.parts {
 		st, p := &e.stripes[i], &d.db.parts[i]
 		for at := memtier.Cursor(0); at != memtier.End && w.out.Err() == nil; {
 			records.reset()
 			st.mu.Lock()
-			if at == 0 {
-				d.totals.add(p.cut.totals)
-			}
 			at = p.index.Walk(at, memtier.Frozen, func(entry *memtier.Entry) bool {
 				records.add(0, entry)
 				return len(records.bytes)+len(records.items)*64 < bytesPerStep
@@ -129,7 +140,7 @@ func (w *cutWriter) writeRecords(db disktier.DatabaseID, records *copies, deadli
 			deadlines = append(deadlines, disktier.Deadline{At: head.ExpireAt, Hash: item.hash})
 		}
 	}
-	w.advance(int64(len(records.items))*workPerRecord + int64(len(records.bytes))*workPerByte)
+	w.advance(&w.writing, writingWork(len(records.items), int64(len(records.bytes))))
 	w.yieldToCompactions()
 	return deadlines
 }

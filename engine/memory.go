@@ -12,13 +12,17 @@ import (
 )
 
 const (
-	// The process may be 32 MiB larger than maxmemory. Steering for less leaves room
-	// for what can be allocated between two looks.
-	residentAllowance = 20 << 20
-	maxSummaryShare   = 0.45
-	minHeadsShare     = 0.125
-	memoryTick        = 25 * time.Millisecond
+	minHeadsShare = 0.125
+	memoryTick    = 25 * time.Millisecond
 )
+
+// residentTarget is what the process is steered to. It may be 32 MiB larger than
+// maxmemory; aiming lower leaves room for what is allocated between two looks.
+func residentTarget(maxMemory int64) int64 { return maxMemory + min(20<<20, maxMemory/4) }
+
+// summaryLimit is the most that the disk tier's filters and indexes get. The program and
+// its buffers come first, and a compaction can briefly double the amount.
+func summaryLimit(maxMemory int64) int64 { return max(maxMemory-24<<20, maxMemory/4) / 5 * 2 }
 
 // budget shares maxmemory out. The disk tier gets what its filters and indexes need. Heads
 // get what is left after those and everything else that is resident: the Go heap, client
@@ -29,8 +33,6 @@ type budget struct {
 	overhead int64
 	resident int64
 }
-
-func summaryLimit(maxMemory int64) int64 { return int64(float64(maxMemory) * maxSummaryShare) }
 
 // tuneProcess keeps the allocators from holding memory that the heads could use.
 func tuneProcess() {
@@ -50,7 +52,7 @@ func (e *Engine) shareMemory() {
 	if e.options.OwnsProcess {
 		if b.resident = residentBytes(); b.resident > 0 {
 			b.overhead = max(b.resident-e.pool.Used(), b.overhead-b.overhead/512)
-			heads = min(heads, total+residentAllowance-b.overhead)
+			heads = min(heads, residentTarget(total)-b.overhead)
 		}
 	}
 	heads = min(max(heads, int64(float64(total)*minHeadsShare)), int64(len(e.stripes))*memtier.MaxShardBytes)
@@ -95,7 +97,7 @@ func (e *Engine) memoryLoop() {
 func (e *Engine) overLimit() bool {
 	e.budget.mu.Lock()
 	defer e.budget.mu.Unlock()
-	return e.budget.resident > e.settings.Load().MaxMemory+residentAllowance*5/4
+	return e.budget.resident > residentTarget(e.settings.Load().MaxMemory)+4<<20
 }
 
 // shrinkHeads takes a little from each stripe, and reports whether it should go on at once.

@@ -13,7 +13,7 @@ import (
 // and that settles first.
 
 // parallelReaders is how many batches of reads background work keeps going.
-const parallelReaders = 6
+const parallelReaders = 8
 
 // settle looks up the unsettled entries that the filter chooses. advance hears of
 // progress, from several goroutines.
