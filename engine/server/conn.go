@@ -39,7 +39,9 @@ type conn struct {
 	call        command.Call
 	parser      codec.Parser
 	work        *workspace // nil while there is no input in hand
-	spool       *spool     // nil unless replies are queued on disk
+	leftover    []byte     // the start of a request, while there is no workspace
+	hasTurn     bool
+	spool       *spool // nil unless replies are queued on disk
 	traffic     traffic
 	maxRequest  int64
 	loggedIn    bool // by AUTH, or by connecting when there was no password
@@ -108,11 +110,8 @@ func (c *conn) serve() {
 // will wake us, so no second read is spent on hearing EAGAIN. The exception is
 // a close that arrived with the last input; housekeeping looks out for that.
 func (c *conn) onReadable(uintptr) (finished bool) {
-	if c.work == nil {
-		c.work = c.server.workspaces.Get().(*workspace)
-		c.call.Reply.Buf = c.work.out
-	}
 	for {
+		c.begin()
 		room := c.work.room(c.parser.Want())
 		n, err := socketRead(c.fd, room)
 		switch {
@@ -121,6 +120,7 @@ func (c *conn) onReadable(uintptr) (finished bool) {
 			c.rest(false)
 			return false
 		case errors.Is(err, syscall.EINTR):
+			c.rest(false)
 			continue
 		default:
 			return true
@@ -135,24 +135,12 @@ func (c *conn) onReadable(uintptr) (finished bool) {
 			c.rest(true)
 			return false
 		}
-		// A client that never stops sending must not keep the processor.
+		// A client that never stops sending must keep neither its turn nor the processor.
+		if c.othersWait() {
+			c.rest(false)
+		}
 		runtime.Gosched()
 	}
-}
-
-// rest prepares to wait for input.
-func (c *conn) rest(skippedRead bool) {
-	c.call.Args = nil
-	if cap(c.call.Reply.Buf) > maxKeptBuffer {
-		c.call.Reply.Buf = nil
-	}
-	if len(c.work.in) == 0 {
-		c.work.out, c.call.Reply.Buf = c.call.Reply.Buf, nil
-		c.server.workspaces.Put(c.work)
-		c.work = nil
-	}
-	c.publish(skippedRead)
-	c.running.Store(false)
 }
 
 // serveInput runs the whole requests in the input buffer and sends their

@@ -12,7 +12,13 @@ import (
 // client is waiting for us.
 const stallTime = 50 * time.Millisecond
 
-var errKilled = errors.New("the connection was killed")
+// maxSpooled keeps a client that never reads from filling the data's disk.
+const maxSpooled = 1 << 30
+
+var (
+	errKilled    = errors.New("the connection was killed")
+	errSpoolFull = errors.New("they passed 1 GiB; a hard client-output-buffer-limit replaces that bound")
+)
 
 // flush sends the replies so far, once the log holds what they acknowledge.
 func (c *conn) flush() error {
@@ -63,7 +69,9 @@ func (c *conn) write(p []byte) error {
 // rule. But a client that is itself blocked, sending us more, will never read;
 // and an output limit needs a backlog to measure. Those cases get a spool.
 func (c *conn) writeSlowly(p []byte) error {
-	c.call.Session.Release() // the wait may be long, so keep nothing that was read ahead
+	// The wait may be long, so keep neither the turn nor what was read ahead.
+	c.call.Session.Release()
+	c.endTurn()
 	c.running.Store(false)
 	defer c.running.Store(true)
 	c.unsent.Add(int64(len(p)))
@@ -115,6 +123,9 @@ func (c *conn) enqueue(p []byte) (queued bool, err error) {
 		if err := c.checkHardLimit(len(p)); err != nil {
 			return false, err
 		}
+	}
+	if c.backlog() > maxSpooled && c.server.config.Current().NormalOutputLimit.Hard == 0 {
+		return false, c.spoolFailed(errSpoolFull)
 	}
 	if queued, err = c.spool.add(p); err != nil {
 		return false, c.spoolFailed(err)

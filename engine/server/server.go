@@ -58,6 +58,7 @@ type Server struct {
 	table      *command.Table
 	listeners  []net.Listener
 	workspaces sync.Pool
+	turns      chan struct{}
 	runID      string
 	replID     string
 	started    time.Time
@@ -89,6 +90,7 @@ func Start(o Options) (*Server, error) {
 		table:    command.NewTable(connectionCommands(), clientCommands(), adminCommands()),
 		runID:    randomID(),
 		replID:   randomID(),
+		turns:    make(chan struct{}, turnsFor(o.Config.Current().MaxMemory)),
 		stopping: make(chan struct{}),
 		done:     make(chan struct{}),
 		conns:    make(map[int64]*conn),

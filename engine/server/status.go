@@ -51,7 +51,7 @@ func (c *conn) publish(skippedRead bool) {
 	s := &c.status
 	s.traffic, s.skippedRead = c.traffic, skippedRead
 	s.last, s.db, s.resp3 = c.call.Last, c.call.Session.DB(), c.call.Reply.RESP3
-	s.input, s.inputCap, s.outputCap = 0, 0, cap(c.call.Reply.Buf)
+	s.input, s.inputCap, s.outputCap = len(c.leftover), cap(c.leftover), cap(c.call.Reply.Buf)
 	if c.work != nil {
 		s.input, s.inputCap = len(c.work.in), cap(c.work.in)
 	}

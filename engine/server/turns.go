@@ -1,0 +1,75 @@
+package server
+
+import (
+	"bytes"
+	"syscall"
+)
+
+// A connection that is being served holds buffers and cold values, and may hold them
+// through a wait for the disk. So only some have a turn at once, and the input of the
+// others stays in their sockets. A short request needs no turn: it takes little
+// memory, and must not queue behind writers that are being held back.
+const (
+	shortInput = 256
+	// An unfinished request up to this size waits in a copy, not in a workspace.
+	maxLeftover = minInput / 2
+)
+
+func turnsFor(maxMemory int64) int { return int(min(max(maxMemory>>20, 64), 4096)) }
+
+// begin makes sure that the connection has a workspace, and a turn if it needs one.
+func (c *conn) begin() {
+	if c.hasTurn {
+		return
+	}
+	select {
+	case c.server.turns <- struct{}{}:
+	default:
+		if c.work == nil && len(c.leftover) == 0 {
+			in := make([]byte, shortInput)
+			if n, _, _ := syscall.Recvfrom(c.fd, in, syscall.MSG_PEEK); n < shortInput {
+				c.work = &workspace{in: in[:0]}
+				return
+			}
+		}
+		c.running.Store(true) // its input waits for us
+		c.server.turns <- struct{}{}
+	}
+	c.hasTurn = true
+	if c.work == nil {
+		c.work = c.server.workspaces.Get().(*workspace)
+		c.work.in = append(c.work.in, c.leftover...)
+		c.call.Reply.Buf, c.leftover = c.work.out, nil
+	}
+}
+
+// othersWait reports whether a connection with more input should queue again.
+func (c *conn) othersWait() bool { return !c.hasTurn || len(c.server.turns) == cap(c.server.turns) }
+
+// endTurn must come before any wait for the client.
+func (c *conn) endTurn() {
+	if c.hasTurn {
+		<-c.server.turns
+		c.hasTurn = false
+	}
+}
+
+// rest gives back the turn and, unless it holds a long unfinished request, the workspace.
+func (c *conn) rest(skippedRead bool) {
+	c.call.Args = nil
+	if cap(c.call.Reply.Buf) > maxKeptBuffer {
+		c.call.Reply.Buf = nil
+	}
+	if w := c.work; len(w.in) <= maxLeftover {
+		if len(w.in) > 0 {
+			c.leftover = bytes.Clone(w.in)
+		}
+		w.in, w.out, c.call.Reply.Buf, c.work = w.in[:0], c.call.Reply.Buf, nil, nil
+		if minInput <= cap(w.in) && cap(w.in) <= maxKeptBuffer {
+			c.server.workspaces.Put(w)
+		}
+	}
+	c.endTurn()
+	c.publish(skippedRead)
+	c.running.Store(false)
+}
