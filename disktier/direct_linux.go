@@ -31,7 +31,7 @@ func makeDirect(f vfs.File) (align int64, err error) {
 type iocb struct {
 	data            uint64
 	_               uint64
-	opcode          uint16 // 0 is a read
+	_               uint16 // the operation; 0 is a read
 	_               int16
 	fd              uint32
 	buffer, length  uint64
@@ -126,7 +126,6 @@ func (q *directQueue) run(b *readBatch) {
 		}
 	}
 	f.reads = len(b.reads)
-	f.left.Store(int32(f.reads))
 	q.pending <- f
 	<-f.landed
 	for i := range b.reads {
@@ -140,7 +139,7 @@ func (q *directQueue) run(b *readBatch) {
 
 func (q *directQueue) complete(data uint64, result int64) {
 	f := &q.flights[data/readsPerBatch]
-	f.left.Load() // orders this after the flight's previous use
+	f.left.Load() // the race detector cannot see the order that the kernel keeps
 	f.results[data%readsPerBatch] = result
 	if f.left.Add(-1) == 0 {
 		f.landed <- struct{}{}
@@ -155,6 +154,7 @@ func (q *directQueue) submitLoop() {
 			for i := range f.reads {
 				controls = append(controls, &f.controls[i])
 			}
+			f.left.Store(int32(f.reads))
 			if len(q.pending) == 0 {
 				break
 			}

@@ -105,7 +105,7 @@ func Open(o Options, replay func(s *Session, batch []aof.Command) error) (*Engin
 		return nil, err
 	}
 	e.warming.Store(true)
-	for _, task := range []func(){e.checkpointLoop, e.memoryLoop, e.expiryLoop, e.reclaimLoop, e.hotListLoop, e.debugDemoteLoop} {
+	for _, task := range []func(){e.checkpointLoop, e.expiryLoop, e.reclaimLoop, e.hotListLoop, e.debugDemoteLoop} {
 		e.tasks.Go(task)
 	}
 	return e, nil
@@ -125,6 +125,7 @@ func (e *Engine) Close() error {
 // release closes whatever is open.
 func (e *Engine) release() (err error) {
 	e.stop()
+	e.tasks.Wait()
 	if e.log != nil {
 		err = e.log.Close()
 	}

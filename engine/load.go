@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -62,8 +63,23 @@ func (w *loader) newLoad(db *database, hash uint64, key []byte) *load {
 	return l
 }
 
-// fetch runs the loads, until their values pass maxBytes.
-func (e *Engine) fetch(loads []*load, maxBytes int) error {
+// fetch runs the loads, until their values pass maxBytes. Whoever needs a key whose
+// load failed meets the error again.
+func (e *Engine) fetch(loads []*load, maxBytes int) {
+	// One call of Find keeps only about this many reads going.
+	const perReader = 32
+	if len(loads) <= perReader {
+		_ = e.find(loads, maxBytes)
+		return
+	}
+	var readers sync.WaitGroup
+	for some := range slices.Chunk(loads, max(perReader, len(loads)/parallelReaders+1)) {
+		readers.Go(func() { _ = e.find(some, maxBytes*len(some)/len(loads)) })
+	}
+	readers.Wait()
+}
+
+func (e *Engine) find(loads []*load, maxBytes int) error {
 	buffer := e.loader.lookups.Get().(*[]disktier.Lookup)
 	lookups := *buffer
 	for _, l := range loads {
@@ -162,7 +178,7 @@ func (s *Session) request(st *stripe, db *database, ref *keyRef) {
 // awaitLoads runs the loads that the session made, and then waits for those it joined.
 func (s *Session) awaitLoads(maxBytes int) {
 	if len(s.made) > 0 {
-		_ = s.engine.fetch(s.made, maxBytes) // the command that needs the key meets the error again
+		s.engine.fetch(s.made, maxBytes)
 	}
 	for _, l := range s.awaited {
 		l.done.Wait()
@@ -175,7 +191,7 @@ func (s *Session) readLocked(p *place) error {
 	// A command such as RENAME comes back to its key, and must not fail then.
 	const maxRemembered = 16
 	l := s.engine.loader.newLoad(p.db, p.hash, p.key)
-	if err := s.engine.fetch([]*load{l}, 0); err != nil {
+	if err := s.engine.find([]*load{l}, 0); err != nil {
 		return err
 	}
 	p.onDisk(l.head, l.found)

@@ -15,7 +15,7 @@ const (
 	replayPerByte    = 1
 	// A short command such as APPEND can copy a long value.
 	storedBytesPerNanosecond = 4
-	replayPerRead            = 10_000
+	replayPerRead            = 16_000
 	replayPerMiss            = 3_000
 	// More than it takes, so that flushed databases do not pile up either.
 	replayPerFlush = 4_000_000

@@ -28,6 +28,7 @@ func (e *Engine) recover(replay func(*Session, []aof.Command) error) error {
 		return err
 	}
 	e.Configure(o.Settings)
+	e.tasks.Go(e.memoryLoop)
 	e.checkpoints.finishedAt.Store(start.UnixMilli())
 
 	s, commands := &Session{engine: e, replaying: true}, 0

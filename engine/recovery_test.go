@@ -173,21 +173,24 @@ func TestRecoveryWithLessMemoryAppliesNothingTwice(t *testing.T) {
 	noCheckpoints.Store(true)
 	first := servertest.StartWith(t, server.Options{FS: failCheckpoints(disk, &noCheckpoints), Logger: quiet},
 		"--dir", "/data", "--maxmemory", "256mb", "--appendfsync", "always")
-	each(t, first.Dial(), 2*n, func(i int) ([]any, string) {
-		if i%2 == 0 {
-			return []any{"SET", key(i / 2), noise(i/2, size)}, ok
+	each(t, first.Dial(), 3*n, func(i int) ([]any, string) {
+		switch i % 3 {
+		case 0:
+			return []any{"SET", key(i / 3), noise(i/3, size)}, ok
+		case 1:
+			return []any{"APPEND", "tally", "x"}, integer(i/3 + 1)
 		}
-		return []any{"INCR", "count"}, integer(i/2 + 1)
+		return []any{"INCR", "count"}, integer(i/3 + 1)
 	})
 	crashed := disk.CrashClone(vfs.CrashCloneCfg{})
 	noCheckpoints.Store(false)
 	first.Stop()
 
 	var midway *vfs.MemFS
-	descriptions := 0
+	checkpoints := 0
 	watched := errorfs.Wrap(crashed, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, "staging/0.sst") {
-			if descriptions++; descriptions == 2 {
+			if checkpoints++; checkpoints == 2 {
 				midway = crashed.CrashClone(vfs.CrashCloneCfg{})
 			}
 		}
@@ -198,7 +201,8 @@ func TestRecoveryWithLessMemoryAppliesNothingTwice(t *testing.T) {
 		c := s.Dial()
 		require.Positive(t, c.InfoInt("tier_checkpoints"))
 		require.Equal(t, servertest.Bulk(fmt.Sprint(n)), c.Do("GET", "count"))
-		require.Equal(t, integer(n+1), c.Do("DBSIZE"))
+		require.Equal(t, integer(n), c.Do("STRLEN", "tally"))
+		require.Equal(t, integer(n+2), c.Do("DBSIZE"))
 		readBack(t, c, n, size)
 		s.Stop()
 	}

@@ -197,10 +197,11 @@ func reset[T any](s []T) []T {
 // Changed reports whether the command changed anything, and so must call Log.
 func (s *Session) Changed() bool { return s.changed }
 
-// Log appends the command's effect. It must come before Unlock.
-func (s *Session) Log(args ...[]byte) {
-	s.unpublished.replay += s.reread + replayCost(args)
-	s.reread = 0
+// Log appends the command's effect, which uses its keys as a says. It must come before Unlock.
+func (s *Session) Log(a Access, args ...[]byte) {
+	if s.unpublished.replay += replayCost(args); a != Overwrite {
+		s.unpublished.replay += s.reread
+	}
 	if !s.replaying {
 		s.ticket = s.engine.log.Append(s.db, args...)
 		s.eachLocked(func(st *stripe) { st.logged = s.ticket })

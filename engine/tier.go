@@ -6,37 +6,39 @@ import (
 	"terrace/memtier"
 )
 
-// Demote moves the keys out of memory, and returns how many it moved. A key that is
+// Demote moves the keys out of memory, and returns how many were there. A key that is
 // written meanwhile stays. No lock may be held.
 func (s *Session) Demote(keys [][]byte) (int, error) {
-	demoted, dirty := s.demoteClean(keys)
-	if !dirty {
-		return demoted, nil
+	inMemory, dirty := s.demoteClean(keys)
+	if dirty {
+		if err := s.engine.checkpoint(); err != nil {
+			return 0, err
+		}
+		s.demoteClean(keys)
 	}
-	if err := s.engine.checkpoint(); err != nil {
-		return demoted, err
-	}
-	rest, _ := s.demoteClean(keys)
-	return demoted + rest, nil
+	return inMemory, nil
 }
 
-func (s *Session) demoteClean(keys [][]byte) (demoted int, dirty bool) {
+func (s *Session) demoteClean(keys [][]byte) (inMemory int, dirty bool) {
 	e, p := s.engine, &s.place
+	seen := map[uint64]bool{}
 	for _, key := range keys {
 		hash := e.hash(key)
 		st := e.stripeOf(hash)
 		st.mu.Lock()
 		if p.inMemory(st, e.database(s.db), hash, key) {
-			if p.entry.Clean() {
+			if p.exists && !seen[hash] {
+				inMemory++
+			}
+			if seen[hash] = true; p.entry.Clean() {
 				p.part.index.Demote(&p.entry)
-				demoted++
 			} else {
 				dirty = true
 			}
 		}
 		st.mu.Unlock()
 	}
-	return demoted, dirty
+	return inMemory, dirty
 }
 
 // DemoteAll is Demote for every key of every database.

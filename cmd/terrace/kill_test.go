@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -14,7 +13,8 @@ import (
 	"terrace/engine/servertest"
 )
 
-// A killWriter's nth step sets one of its keys to n, and then counts itself with INCR.
+// A killWriter's nth step sets one of its keys to n, and then counts itself with
+// APPEND, which shows if it is replayed twice.
 type killWriter struct {
 	name string
 	// Steps that were answered, and that were sent.
@@ -29,19 +29,18 @@ func killValue(step int) string { return strings.Repeat(fmt.Sprintf("%08d", step
 
 // run writes until the connection breaks.
 func (w *killWriter) run(c *servertest.Client, progress *atomic.Int64) {
-	replies := bufio.NewReader(c.Conn)
 	for {
 		var requests strings.Builder
 		for range stepsPerPipeline {
 			w.sent++
-			requests.WriteString(servertest.Request("SET", w.key(w.sent), killValue(w.sent)) + servertest.Request("INCR", w.name))
+			requests.WriteString(servertest.Request("SET", w.key(w.sent), killValue(w.sent)) + servertest.Request("APPEND", w.name, "x"))
 		}
 		if _, err := c.Conn.Write([]byte(requests.String())); err != nil {
 			return
 		}
 		for w.acked < w.sent {
 			for _, want := range []string{"+OK\r\n", fmt.Sprintf(":%d\r\n", w.acked+1)} {
-				if reply, err := replies.ReadString('\n'); err != nil || reply != want {
+				if reply, err := c.TryReceive(); err != nil || reply != want {
 					return
 				}
 			}
@@ -55,10 +54,10 @@ func (w *killWriter) run(c *servertest.Client, progress *atomic.Int64) {
 // returns how many keys that makes.
 func (w *killWriter) check(t *testing.T, c *servertest.Client) int {
 	var counted int
-	_, err := fmt.Sscanf(c.Do("INCRBY", w.name, 0), ":%d", &counted)
+	_, err := fmt.Sscanf(c.Do("APPEND", w.name, ""), ":%d", &counted)
 	require.NoError(t, err)
 	require.GreaterOrEqual(t, counted, w.acked, "an acknowledged write is lost")
-	require.LessOrEqual(t, counted, w.sent, "an INCR was applied twice")
+	require.LessOrEqual(t, counted, w.sent, "a write was applied twice")
 	set := counted
 	if c.Do("GET", w.key(counted+1)) == servertest.Bulk(killValue(counted+1)) {
 		set++
@@ -76,7 +75,7 @@ func (w *killWriter) check(t *testing.T, c *servertest.Client) int {
 }
 
 func TestKillUnderLoadLosesNothing(t *testing.T) {
-	p := startProcess(t, "--maxmemory", "16mb")
+	p := startProcess(t, "--maxmemory", "48mb")
 	writers := make([]killWriter, 6)
 	for i := range writers {
 		writers[i].name = fmt.Sprint("writer", i)
@@ -91,7 +90,7 @@ func TestKillUnderLoadLosesNothing(t *testing.T) {
 			c := p.dial()
 			running.Go(func() { writers[i].run(c, &progress) })
 		}
-		steps := int64(2000 + random.IntN(15_000))
+		steps := int64(2000 + random.IntN(25_000))
 		servertest.WaitFor(t, "the writers", func() bool { return progress.Load() > steps })
 		p.kill()
 		running.Wait()

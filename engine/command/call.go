@@ -45,7 +45,8 @@ type Call struct {
 	replyStart int  // where the running command's reply starts in Reply.Buf
 	streaming  bool // a part of that reply has gone to Flush
 
-	effect       [][]byte // what to log in place of Args, if not empty
+	effect       [][]byte      // what to log in place of Args, if not empty
+	effectAccess engine.Access // how replaying it uses its keys
 	effectNumber [20]byte
 }
 

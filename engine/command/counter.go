@@ -61,7 +61,7 @@ func (c *Call) addInt(delta int64) error {
 		return Error("ERR increment or decrement would overflow")
 	}
 	c.scratch = strconv.AppendInt(c.scratch[:0], sum, 10)
-	c.Session.Set(key, engine.Head{Kind: engine.StringInt, ExpireAt: h.ExpireAt, Value: c.scratch})
+	c.store(key, engine.Head{Kind: engine.StringInt, ExpireAt: h.ExpireAt, Value: c.scratch})
 	c.Reply.Int(sum)
 	return nil
 }

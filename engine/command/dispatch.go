@@ -133,7 +133,7 @@ func (c *Call) refuse(s *step) {
 // execute runs one handler under its locks, and logs what it changed.
 func (c *Call) execute(s *step) error {
 	cmd := s.cmd
-	c.Args, c.Last, c.effect = s.args, cmd, c.effect[:0]
+	c.Args, c.Last, c.effect, c.effectAccess = s.args, cmd, c.effect[:0], s.access
 	c.replyStart, c.streaming = len(c.Reply.Buf), false
 	c.Commands++
 	switch {
@@ -154,12 +154,12 @@ func (c *Call) execute(s *step) error {
 
 func (c *Call) logEffect() {
 	if len(c.effect) > 0 {
-		c.Session.Log(c.effect...)
+		c.Session.Log(c.effectAccess, c.effect...)
 		return
 	}
 	// The client's name for the command may come from rename-command.
 	called := c.Args[0]
 	c.Args[0] = c.Last.logName
-	c.Session.Log(c.Args...)
+	c.Session.Log(c.effectAccess, c.Args...)
 	c.Args[0] = called
 }

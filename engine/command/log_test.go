@@ -38,13 +38,14 @@ func loggedCommands(t *testing.T, s *servertest.Server) (lines []string) {
 
 func TestLogHoldsEffectsUnderRealNames(t *testing.T) {
 	now := func() time.Time { return time.UnixMilli(1_000_000) }
-	s := servertest.StartWith(t, server.Options{Now: now}, "--rename-command", "incr", "bump")
+	s := servertest.StartWith(t, server.Options{Now: now}, "--rename-command", "incr", "bump", "--rename-command", "append", "glue")
 	c := s.Dial()
 	var want []string
 	for _, step := range []struct{ request, effect string }{
 		{"set a 1", "SET a 1"},
 		{"GET a", ""},
-		{"bump a", "INCR a"},
+		{"bump a", "SET a 2"},
+		{"glue a 0", "APPEND a 0"},
 		{"SET a 2 NX", ""},
 		{"SET a 2 XX GET EX 5", "SET a 2 PXAT 1005000"},
 		{"SET a 3 KEEPTTL", "SET a 3 PXAT 1005000"},

@@ -75,6 +75,7 @@ func textKind(value []byte) engine.Kind {
 // without reading the old value from disk.
 func (c *Call) store(key []byte, h engine.Head) {
 	c.Session.Set(key, h)
+	c.effectAccess = engine.Overwrite
 	if h.ExpireAt == 0 {
 		c.logAs(wordSet, key, h.Value)
 	} else {
@@ -244,7 +245,7 @@ func msetnx(c *Call) error {
 		}
 	}
 	c.setPairs()
-	c.effect = append(append(c.effect, wordMset), c.Args[1:]...)
+	c.effect, c.effectAccess = append(append(c.effect, wordMset), c.Args[1:]...), engine.Overwrite
 	c.Reply.Int(1)
 	return nil
 }
