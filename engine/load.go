@@ -141,6 +141,17 @@ func (s *Session) requestHinted() {
 	}
 }
 
+// bytesAhead returns the size of the values that wait for the batch's later commands.
+// Outdated ones do not count, since reading ahead replaces them.
+func (s *Session) bytesAhead() (n int) {
+	for i := s.nextHint; i < len(s.hints); i++ {
+		if l := s.hints[i].load; l != nil && l.generation == s.engine.disk.Generation() {
+			n += len(l.value)
+		}
+	}
+	return n
+}
+
 // needsLoad is for a key that is not in memory.
 func (s *Session) needsLoad(p *part, a Access) bool {
 	return !p.complete() && (a != Overwrite || s.engine.counting.Load() > 0)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math/bits"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -50,8 +51,9 @@ func (e *Engine) shareMemory() {
 	e.disk.SetSummaryLimit(summaryLimit(total))
 	heads := total - e.disk.Shape().SummaryBytes
 	if e.options.OwnsProcess {
+		used := e.pool.Used()
 		if b.resident = residentBytes(); b.resident > 0 {
-			b.overhead = max(b.resident-e.pool.Used(), b.overhead-b.overhead/512)
+			b.overhead = max(b.resident-max(used, e.pool.Used()), b.overhead-b.overhead/512)
 			heads = min(heads, residentTarget(total)-b.overhead)
 		}
 	}
@@ -75,19 +77,24 @@ func residentBytes() int64 {
 
 // memoryLoop follows changes of the budget. Writers make room for themselves.
 func (e *Engine) memoryLoop() {
-	var releasedAt time.Time
-	var released Counters
+	var lookedAt time.Time
+	var checkpoints uint64 // at the last release
+	overFor := 0           // seconds
 	for busy := false; busy && e.running.Err() == nil || e.sleep(memoryTick); {
 		e.shareMemory()
 		e.pressure.wake()
 		busy = e.shrinkHeads()
-		if !e.options.OwnsProcess || time.Since(releasedAt) < time.Second {
+		if !e.options.OwnsProcess || time.Since(lookedAt) < time.Second {
 			continue
 		}
+		lookedAt = time.Now()
+		if overFor++; !e.overLimit() {
+			overFor = 0
+		}
 		// After a burst of work, or a cut in maxmemory, allocators sit on freed memory.
-		releasedAt = time.Now()
-		if c := e.counters(); e.overLimit() || c.Checkpoints != released.Checkpoints && e.pressure.quiet() {
-			released = c
+		// If giving that back does not help, it is tried ever less often.
+		if n := e.checkpoints.count.Load(); bits.OnesCount(uint(overFor)) == 1 || n != checkpoints && e.pressure.quiet() {
+			checkpoints = n
 			debug.FreeOSMemory()
 			disktier.ReturnFreedMemory()
 		}

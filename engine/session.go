@@ -127,12 +127,14 @@ func (s *Session) Lock(keys [][]byte, a Access) {
 			break
 		}
 		s.unlockStripes()
+		maxBytes := maxCommandBytes
 		if try == 0 {
-			s.requestHinted() // what outdated or skipped this load did so for the next ones too
-			s.awaitLoads(maxAheadBytes)
-		} else {
-			s.awaitLoads(maxCommandBytes)
+			// What outdated or skipped this load did so for the next ones too.
+			if maxBytes = maxAheadBytes - s.bytesAhead(); maxBytes > 0 {
+				s.requestHinted()
+			}
 		}
+		s.awaitLoads(maxBytes)
 	}
 	for _, n := range s.locked {
 		s.observe(&s.engine.stripes[n])

@@ -104,7 +104,7 @@ func (p *Pool) get(n int) []byte {
 // put takes back a block, whole, as get returned it.
 func (p *Pool) put(b []byte) {
 	size := len(b)
-	p.used.Add(-int64(size))
+	defer p.used.Add(-int64(size)) // only once the pages are gone
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if size > maxCarvedSize {

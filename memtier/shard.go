@@ -51,6 +51,7 @@ type Shard struct {
 	bytes    int64    // in blocks, tables included
 	garbage  int64    // in dead records
 	grown    int64    // bytes taken since the last Trim
+	untidy   bool     // whether a record was freed since Tidy last finished
 	hand     int      // where the search for a segment to evacuate goes on
 
 	dirtyBit   slot
@@ -139,6 +140,7 @@ func (s *Shard) allocate(size int) (ref, stored) {
 }
 
 func (s *Shard) free(r ref, size int) {
+	s.untidy = true
 	number := r.segment()
 	seg := &s.segments[number]
 	if size <= maxPackedSize {

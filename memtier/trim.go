@@ -47,6 +47,9 @@ func (s *Shard) Shrink(n int64, now Clock) bool {
 
 // Tidy does a little of the work that is left for quiet times, and reports whether more remains.
 func (s *Shard) Tidy() bool {
+	if !s.untidy {
+		return false
+	}
 	for _, x := range s.indexes {
 		switch {
 		case x == nil:
@@ -56,7 +59,8 @@ func (s *Shard) Tidy() bool {
 			x.tighten()
 		}
 	}
-	return s.compact(restGarbageShare)
+	s.untidy = s.compact(restGarbageShare)
+	return s.untidy
 }
 
 func (s *Shard) wasteful(share int64) bool {

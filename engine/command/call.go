@@ -38,6 +38,9 @@ type Call struct {
 	// Commands counts the handlers that ran, and Errors the error replies.
 	Commands, Errors uint64
 
+	// Wrote tells whether the latest Run had a write command.
+	Wrote bool
+
 	batch   []step
 	keys    [][]byte // keys that are not adjacent in Args
 	scratch []byte   // a value that is being built

@@ -18,10 +18,12 @@ type step struct {
 // an error, from Flush or in the middle of a streamed reply, the connection
 // must be closed.
 func (t *Table) Run(c *Call, requests [][][]byte) error {
+	c.Wrote = c.Wrote && len(requests) == 0
 	for len(requests) > 0 && !c.Closing {
 		used, writes := t.plan(c, requests)
 		requests = requests[used:]
 		if writes {
+			c.Wrote = true
 			c.admit()
 		}
 		c.Session.Prefetch()

@@ -38,10 +38,10 @@ type conn struct {
 	// Owned by the connection's goroutine.
 	call        command.Call
 	parser      codec.Parser
-	work        *workspace // nil while there is no input in hand
-	leftover    []byte     // the start of a request, while there is no workspace
-	hasTurn     bool
-	spool       *spool // nil unless replies are queued on disk
+	work        *workspace    // nil while there is no input in hand
+	leftover    []byte        // the start of a request, while there is no workspace
+	turn        chan struct{} // the turns of which it has one, or nil
+	spool       *spool        // nil unless replies are queued on disk
 	traffic     traffic
 	maxRequest  int64
 	loggedIn    bool // by AUTH, or by connecting when there was no password

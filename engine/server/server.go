@@ -51,17 +51,17 @@ type Options struct {
 
 // Server is a running server.
 type Server struct {
-	config     *config.Store
-	logger     *slog.Logger
-	now        func() time.Time
-	engine     *engine.Engine
-	table      *command.Table
-	listeners  []net.Listener
-	workspaces sync.Pool
-	turns      chan struct{}
-	runID      string
-	replID     string
-	started    time.Time
+	config                   *config.Store
+	logger                   *slog.Logger
+	now                      func() time.Time
+	engine                   *engine.Engine
+	table                    *command.Table
+	listeners                []net.Listener
+	workspaces               sync.Pool
+	readerTurns, writerTurns chan struct{}
+	runID                    string
+	replID                   string
+	started                  time.Time
 
 	stopping   chan struct{}  // closed when Close begins
 	background sync.WaitGroup // the accept loops and housekeeping
@@ -83,17 +83,19 @@ type Server struct {
 // Start binds the listeners, recovers the data and begins to accept clients.
 // Those that connect during recovery wait in the listen queue.
 func Start(o Options) (*Server, error) {
+	turns := turnsFor(o.Config.Current().MaxMemory)
 	s := &Server{
-		config:   o.Config,
-		logger:   cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		now:      o.Now,
-		table:    command.NewTable(connectionCommands(), clientCommands(), adminCommands()),
-		runID:    randomID(),
-		replID:   randomID(),
-		turns:    make(chan struct{}, turnsFor(o.Config.Current().MaxMemory)),
-		stopping: make(chan struct{}),
-		done:     make(chan struct{}),
-		conns:    make(map[int64]*conn),
+		config:      o.Config,
+		logger:      cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		now:         o.Now,
+		table:       command.NewTable(connectionCommands(), clientCommands(), adminCommands()),
+		runID:       randomID(),
+		replID:      randomID(),
+		readerTurns: make(chan struct{}, turns),
+		writerTurns: make(chan struct{}, turns),
+		stopping:    make(chan struct{}),
+		done:        make(chan struct{}),
+		conns:       make(map[int64]*conn),
 	}
 	if s.now == nil {
 		s.now = time.Now

@@ -7,8 +7,8 @@ import (
 
 // A connection that is being served holds buffers and cold values, and may hold them
 // through a wait for the disk. So only some have a turn at once, and the input of the
-// others stays in their sockets. A short request needs no turn: it takes little
-// memory, and must not queue behind writers that are being held back.
+// others stays in their sockets. Writers that are being held back keep their turns, so
+// connections that last only read have their own. A short request needs none.
 const (
 	shortInput = 256
 	// An unfinished request up to this size waits in a copy, not in a workspace.
@@ -19,11 +19,15 @@ func turnsFor(maxMemory int64) int { return int(min(max(maxMemory>>20, 64), 4096
 
 // begin makes sure that the connection has a workspace, and a turn if it needs one.
 func (c *conn) begin() {
-	if c.hasTurn {
+	if c.turn != nil {
 		return
 	}
+	turns := c.server.readerTurns
+	if c.call.Wrote {
+		turns = c.server.writerTurns
+	}
 	select {
-	case c.server.turns <- struct{}{}:
+	case turns <- struct{}{}:
 	default:
 		if c.work == nil && len(c.leftover) == 0 {
 			in := make([]byte, shortInput)
@@ -33,9 +37,9 @@ func (c *conn) begin() {
 			}
 		}
 		c.running.Store(true) // its input waits for us
-		c.server.turns <- struct{}{}
+		turns <- struct{}{}
 	}
-	c.hasTurn = true
+	c.turn = turns
 	if c.work == nil {
 		c.work = c.server.workspaces.Get().(*workspace)
 		c.work.in = append(c.work.in, c.leftover...)
@@ -43,14 +47,15 @@ func (c *conn) begin() {
 	}
 }
 
-// othersWait reports whether a connection with more input should queue again.
-func (c *conn) othersWait() bool { return !c.hasTurn || len(c.server.turns) == cap(c.server.turns) }
+// othersWait reports whether a connection with more input should queue again, as
+// one without a turn always must.
+func (c *conn) othersWait() bool { return len(c.turn) == cap(c.turn) }
 
 // endTurn must come before any wait for the client.
 func (c *conn) endTurn() {
-	if c.hasTurn {
-		<-c.server.turns
-		c.hasTurn = false
+	if c.turn != nil {
+		<-c.turn
+		c.turn = nil
 	}
 }
 
