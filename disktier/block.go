@@ -37,6 +37,7 @@ type blockDecoder struct {
 	decoder  colblk.DataBlockDecoder
 	rows     colblk.DataBlockIter
 	index    colblk.IndexIter
+	fences   []fence
 	key      []byte
 }
 

@@ -204,9 +204,8 @@ func (f *finder) decode() {
 		switch {
 		case err != nil:
 		case len(l.dataBlocks) == 0:
-			var fences []fence
-			if fences, err = d.appendFences(nil, packed); err == nil {
-				l.indexBlocks, l.dataBlocks = l.indexBlocks[1:], candidates(fences, rankOf(l.DB, l.Hash))
+			if d.fences, err = d.appendFences(d.fences[:0], packed); err == nil {
+				l.indexBlocks, l.dataBlocks = l.indexBlocks[1:], slices.Clone(candidates(d.fences, rankOf(l.DB, l.Hash)))
 			}
 			open = nil
 		default:

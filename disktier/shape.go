@@ -66,7 +66,7 @@ func shapeOf(levels [][]pebble.SSTableInfo, sublevels int) *Shape {
 			size, stats := int64(tables[i].Size), &tables[i].TableStats
 			shape.Bytes += size
 			shape.RawBytes += int64(stats.RawKeySize + stats.RawValueSize)
-			if level < len(levels)-1 {
+			if level < lastLevel {
 				shape.UpperBytes += size
 			}
 		}
@@ -101,7 +101,7 @@ func (s *Store) Compact(ctx context.Context, from []byte) (next []byte, err erro
 		from = []byte{familyHead}
 	}
 	end, size := []byte{familyDeadline + 1}, uint64(0)
-	for _, table := range levels[len(levels)-1] {
+	for _, table := range levels[lastLevel] {
 		if bytes.Compare(table.Largest.UserKey, from) <= 0 {
 			continue
 		}

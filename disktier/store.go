@@ -150,7 +150,7 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		FilterPolicy:   bloom.FilterPolicy(upperFilterBits),
 		Compression:    func() *sstable.CompressionProfile { return sstable.FastestCompression },
 	}
-	o.Levels[len(o.Levels)-1].FilterPolicy = bloom.FilterPolicy(filterBits)
+	o.Levels[lastLevel].FilterPolicy = bloom.FilterPolicy(filterBits)
 	o.EnsureDefaults()
 	return o
 }

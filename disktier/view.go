@@ -87,7 +87,7 @@ func (s *Store) refresh() error {
 				}
 			}
 			tables[uint64(info.FileNum)] = t
-			claims = append(claims, claimOf(t, info, level == len(levels)-1))
+			claims = append(claims, claimOf(t, info, level))
 			// Level 0 is listed from old to new, and may overlap itself.
 			if n := len(runs); n == 0 || level == 0 && t.first <= runs[n-1][len(runs[n-1])-1].last {
 				runs = append(runs, nil)
@@ -105,28 +105,31 @@ func (s *Store) refresh() error {
 	return nil
 }
 
+const lastLevel = 6
+
 // claim is the memory that a table's summary would take.
 type claim struct {
 	table          *table
 	filter, fences int64
-	lastLevel      bool
+	level          int
 }
 
-func claimOf(t *table, info *pebble.SSTableInfo, lastLevel bool) claim {
+func claimOf(t *table, info *pebble.SSTableInfo, level int) claim {
 	stats := &info.TableStats
 	entries, raw := int64(stats.NumEntries), int64(stats.RawKeySize+stats.RawValueSize)
 	if entries == 0 { // Pebble has yet to load them
 		entries, raw = int64(info.Size)/32, int64(info.Size)*2
 	}
 	bits := int64(upperFilterBits)
-	if lastLevel {
+	if level == lastLevel {
 		bits = filterBits
 	}
-	return claim{t, entries * bits / 8, min(raw/(blockSize*9/10), entries) * int64(unsafe.Sizeof(fence{})), lastLevel}
+	return claim{t, entries * bits / 8, min(raw/(blockSize*9/10), entries) * int64(unsafe.Sizeof(fence{})), level}
 }
 
-// allot spends the limit on what saves most reads, and returns how much it spent. The
-// last level's filters come last, since they serve only absent keys.
+// allot spends the limit on what saves most reads for its size, and returns how much
+// it spent. Each level's filters save one read of a look-up, and the last level's only
+// for absent keys.
 func allot(claims []claim, limit int64) (spent int64) {
 	details := make([]detail, len(claims))
 	grant := func(d detail, cost func(*claim) (int64, bool)) {
@@ -137,9 +140,9 @@ func allot(claims []claim, limit int64) (spent int64) {
 			}
 		}
 	}
-	grant(withFilter, func(c *claim) (int64, bool) { return c.filter, !c.lastLevel })
+	grant(withFilter, func(c *claim) (int64, bool) { return c.filter, c.level == 0 })
 	grant(withDataFences, func(c *claim) (int64, bool) { return c.fences, true })
-	grant(withFilter, func(c *claim) (int64, bool) { return c.filter, c.lastLevel })
+	grant(withFilter, func(c *claim) (int64, bool) { return c.filter, c.level > 0 })
 	for i := range claims {
 		claims[i].table.want(details[i])
 	}
