@@ -218,7 +218,7 @@ func (f *finder) decode() {
 		}
 		if err != nil {
 			t := f.view.runs[l.run][l.table-1]
-			f.store.logger.Error("cannot read a block of the disk tier", "file", t.path, "offset", want.block.offset, "error", err)
+			f.store.logger.Error("Cannot read a block of the disk tier", "file", t.path, "offset", want.block.offset, "error", err)
 			f.fail(l, t, fmt.Errorf("reading %s at offset %d: %w", t.path, want.block.offset, err))
 			open = nil
 		}

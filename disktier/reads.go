@@ -141,7 +141,7 @@ func newReader(files vfs.FS, direct bool, count *atomic.Uint64, logger *slog.Log
 
 func (r *reader) giveUpDirect(why error) {
 	if r.direct.Swap(false) {
-		r.logger.Info("cold reads go through the page cache", "reason", why)
+		r.logger.Info("Cold reads go through the page cache", "reason", why)
 	}
 }
 

@@ -135,7 +135,7 @@ func (s *Store) pebbleOptions() *pebble.Options {
 			TableStatsLoaded: func(pebble.TableStatsInfo) { s.noteChange() },
 			BackgroundError:  s.backgroundError,
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				s.logger.Error("damaged data in the disk tier", "file", info.Path, "error", info.Details)
+				s.logger.Error("Damaged data in the disk tier", "file", info.Path, "error", info.Details)
 			},
 		},
 	}
@@ -204,22 +204,22 @@ func (s *Store) backgroundError(err error) {
 		return
 	}
 	if s.failure.Swap(&err) == nil {
-		s.logger.Error("compaction of the disk tier failed", "error", err)
+		s.logger.Error("Compaction of the disk tier failed", "error", err)
 	}
 }
 
 type pebbleLogger struct{ *slog.Logger }
 
 func (l pebbleLogger) Infof(format string, args ...any) {
-	l.Debug("disk tier", "event", fmt.Sprintf(format, args...))
+	l.Debug("Disk tier", "event", fmt.Sprintf(format, args...))
 }
 
 func (l pebbleLogger) Errorf(format string, args ...any) {
-	l.Error("disk tier", "error", fmt.Sprintf(format, args...))
+	l.Error("Disk tier", "error", fmt.Sprintf(format, args...))
 }
 
 // Fatalf must not return. The log holds every acknowledged write, so a restart loses nothing.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
-	l.Error("the disk tier cannot go on", "error", fmt.Sprintf(format, args...))
+	l.Error("The disk tier cannot go on", "error", fmt.Sprintf(format, args...))
 	os.Exit(1)
 }

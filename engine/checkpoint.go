@@ -123,13 +123,13 @@ func (e *Engine) checkpointAt(replayed *aof.Position) error {
 	}
 	if err == nil {
 		if c.failure.Swap(nil) != nil {
-			e.options.Logger.Info("checkpoints work again")
+			e.options.Logger.Info("Checkpoints work again")
 		}
 		e.pressure.allow(idleAllowance)
 		return nil
 	}
 	if c.failure.Swap(&err) == nil {
-		e.options.Logger.Error("a checkpoint failed; the log keeps its writes, and it will be tried again", "error", err)
+		e.options.Logger.Error("A checkpoint failed; the log keeps its writes, and it will be tried again", "error", err)
 	}
 	e.pressure.allow(endAllowance)
 	return err
@@ -242,7 +242,7 @@ func (e *Engine) finishCut() error {
 	c.count.Add(1)
 	e.pressure.allow(idleAllowance)
 	if err := e.log.Trim(done.position); err != nil {
-		e.options.Logger.Warn("old log segments stay until the next checkpoint", "error", err)
+		e.options.Logger.Warn("Old log segments stay until the next checkpoint", "error", err)
 	}
 	return nil
 }

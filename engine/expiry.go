@@ -24,7 +24,7 @@ func (e *Engine) expiryLoop() {
 			moreUnwritten := s.sweepUnwritten(db)
 			moreIndexed, err := e.sweepIndex(db, deadlines)
 			if err != nil && !failing {
-				e.options.Logger.Error("cannot expire cold keys", "error", err)
+				e.options.Logger.Error("Cannot expire cold keys", "error", err)
 			}
 			failing = err != nil
 			more = more || moreUnwritten || moreIndexed

@@ -29,7 +29,7 @@ type hotListHeader struct {
 
 func (e *Engine) hotListLoop() {
 	if err := e.warmUp(); err != nil {
-		e.options.Logger.Warn("the warm-up stopped early", "error", err)
+		e.options.Logger.Warn("The warm-up stopped early", "error", err)
 	}
 	if e.running.Err() != nil {
 		return // the old list is still the better one
@@ -64,7 +64,7 @@ func (e *Engine) saveHotList() {
 		}
 	}
 	if err != nil {
-		e.options.Logger.Warn("cannot save the list of hot keys", "error", err)
+		e.options.Logger.Warn("Cannot save the list of hot keys", "error", err)
 	}
 }
 

@@ -53,7 +53,7 @@ func (e *Engine) recover(replay func(*Session, []aof.Command) error) error {
 	if err != nil {
 		return fmt.Errorf("replaying the log: %w", err)
 	}
-	o.Logger.Info("opened the store", "dir", o.Dir, "replayed_commands", commands, "took", time.Since(start).Round(time.Millisecond))
+	o.Logger.Info("Opened the store", "dir", o.Dir, "replayed_commands", commands, "took", time.Since(start).Round(time.Millisecond))
 	return nil
 }
 
@@ -74,7 +74,7 @@ func (e *Engine) openFolders() (*description, error) {
 		if e.log == nil {
 			return nil, fmt.Errorf("%s looks like another server's data, which terrace cannot load; move it away, or choose another --dir", foreign)
 		}
-		o.Logger.Warn("this file is not part of the store, and is not loaded", "path", foreign)
+		o.Logger.Warn("This file is not part of the store, and is not loaded", "path", foreign)
 	}
 
 	if err := e.makePrivateDir(tierPath); err != nil {
