@@ -1,7 +1,7 @@
 // Bench runs the same work on terrace and on its peers, checks every reply, and
 // prints rates, latencies, memory and disk use as Markdown tables.
 //
-//	go run ./bench                                  # the default suites, about 15 minutes
+//	go run ./bench                                  # the default suites, about 20 minutes
 //	go run ./bench -suites hot                      # in memory, against Valkey and Redis
 //	go run ./bench -suites beyond -servers terrace -data 100b -rows get16 -profile /tmp/profiles
 //	go run ./bench -help                            # all flags, suites and rows

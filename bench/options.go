@@ -137,7 +137,7 @@ func (o *options) addSettings(line string) error {
 func printUsage(w io.Writer, flags *flag.FlagSet) {
 	fmt.Fprint(w, "Usage: go run ./bench [flags]\n\n"+
 		"Compares terrace with Kvrocks, Valkey and Redis from PATH, and checks every reply.\n"+
-		"The default run takes about 15 minutes. The targets are meant for the default sizes.\n\nSuites and their rows:\n")
+		"The default run takes about 20 minutes. The targets are meant for the default sizes.\n\nSuites and their rows:\n")
 	for _, s := range suites() {
 		fmt.Fprintf(w, "  %-8s %s\n", s.name, s.about)
 		for _, r := range s.rows {
