@@ -52,13 +52,18 @@ func runTiny(ctx context.Context, t *testing.T, out io.Writer, args ...string) e
 	return err
 }
 
-// standIn returns a script that takes terrace's arguments and starts Valkey.
-func standIn(t *testing.T) string {
+func requireValkeyAndDisk(t *testing.T) {
 	t.Helper()
 	requireValkey(t)
 	if err := requireDisk(t.TempDir()); err != nil {
 		t.Skip(err)
 	}
+}
+
+// standIn returns a script that takes terrace's arguments and starts Valkey.
+func standIn(t *testing.T) string {
+	t.Helper()
+	requireValkeyAndDisk(t)
 	path := filepath.Join(t.TempDir(), "terrace")
 	script := "#!/bin/sh\nshift\nexec valkey-server \"$@\" --bind 127.0.0.1\n"
 	require.NoError(t, os.WriteFile(path, []byte(script), 0o700))
@@ -97,8 +102,9 @@ func TestPeerAlone(t *testing.T) {
 }
 
 func TestEverySuite(t *testing.T) {
+	requireValkeyAndDisk(t)
 	var out strings.Builder
-	require.NoError(t, runTiny(t.Context(), t, &out, "-terrace", standIn(t), "-with", "terrace --appendonly yes",
+	require.NoError(t, runTiny(t.Context(), t, &out,
 		"-servers", "terrace,valkey", "-data", "100b", "-suites", "beyond,hot,rss,waits,restart,tenfold"))
 	for _, line := range []string{
 		"Zipf, 50% `GET`", "disk at rest", "page cache warm", "RSS per hot key", "20k x 10 B, tiny",
