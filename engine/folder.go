@@ -25,7 +25,7 @@ func (e *Engine) path(elem ...string) string {
 // lockFolder creates the folder if need be, and keeps other servers out of it.
 func (e *Engine) lockFolder() (err error) {
 	o := &e.options
-	if err := e.makePrivateDir(o.Dir); err != nil {
+	if err := MakePrivateDir(o.FS, o.Dir); err != nil {
 		return fmt.Errorf("cannot use the data folder: %w; choose another with --dir", err)
 	}
 	e.lock, err = o.FS.Lock(e.path(lockName))
@@ -38,10 +38,9 @@ func (e *Engine) lockFolder() (err error) {
 	return nil
 }
 
-// makePrivateDir durably creates a folder. One that exists is closed to other users
+// MakePrivateDir durably creates a folder. One that exists is closed to other users
 // only if it is empty: a stock config file names the working directory.
-func (e *Engine) makePrivateDir(dir string) error {
-	files := e.options.FS
+func MakePrivateDir(files vfs.FS, dir string) error {
 	names, err := files.List(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err := files.MkdirAll(dir, 0o700); err != nil {

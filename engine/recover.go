@@ -77,7 +77,7 @@ func (e *Engine) openFolders() (*description, error) {
 		o.Logger.Warn("This file is not part of the store, and is not loaded", "path", foreign)
 	}
 
-	if err := e.makePrivateDir(tierPath); err != nil {
+	if err := MakePrivateDir(o.FS, tierPath); err != nil {
 		return nil, err
 	}
 	e.disk, err = disktier.Open(disktier.Options{FS: o.FS, Dir: tierPath, DirectIO: o.DirectIO, SummaryLimit: summaryLimit(o.Settings.MaxMemory), Logger: o.Logger})
@@ -91,7 +91,7 @@ func (e *Engine) openFolders() (*description, error) {
 	case e.log == nil && saved != nil:
 		return nil, fmt.Errorf("%s is missing, and %s alone may lack the latest writes; put it back, or remove both to start empty", logPath, tierPath)
 	case e.log == nil:
-		if err := e.makePrivateDir(logPath); err != nil {
+		if err := MakePrivateDir(o.FS, logPath); err != nil {
 			return nil, err
 		}
 		var id aof.ID

@@ -6,12 +6,15 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/pprof"
 	"strings"
 	"syscall"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
 
+	"terrace/engine"
 	"terrace/engine/config"
 	"terrace/engine/server"
 )
@@ -43,6 +46,9 @@ func serve(args []string) error {
 	}
 	output := os.Stdout
 	if path := store.Current().LogFile; path != "" {
+		if dir := store.Current().Dir; filepath.Dir(path) == dir {
+			_ = engine.MakePrivateDir(vfs.Default, dir) // a fault shows when the file is opened
+		}
 		if output, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o640); err != nil {
 			return fmt.Errorf(`%w; give logfile a path that this user can write, or "" for standard output`, err)
 		}

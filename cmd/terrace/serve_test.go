@@ -119,3 +119,8 @@ func TestCPUProfile(t *testing.T) {
 	require.Zero(t, p.stop(syscall.SIGTERM))
 	assert.True(t, strings.HasPrefix(p.read("cpu.pprof"), "\x1f\x8b"), "a profile is a gzip file")
 }
+
+func TestLogfileInANewDataFolder(t *testing.T) {
+	p := startProcess(t, "--dir", "new", "--logfile", "messages")
+	require.Contains(t, p.read("new/messages"), "Ready to accept connections")
+}
