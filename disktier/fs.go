@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -27,8 +28,8 @@ var errClosing = errors.New("the disk tier is closing")
 // the reads of scans.
 type fileSystem struct {
 	vfs.FS
-	closing atomic.Bool
-	reads   atomic.Uint64
+	opening, closing atomic.Bool
+	reads            atomic.Uint64
 
 	writeBuffers, readBuffers sync.Pool
 }
@@ -100,6 +101,11 @@ func (f *sequentialFile) Close() error {
 }
 
 func (fs *fileSystem) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	// Pebble's Open starts a compaction that is due, and then waits for it, for seconds.
+	// A cancelled one is simply picked again afterwards.
+	if category == compactionCategory && fs.opening.Load() {
+		return nil, pebble.ErrCancelledCompaction
+	}
 	// Pebble creates a manifest, then the marker that names it, and only then syncs
 	// the folder. A power cut must not keep the marker alone.
 	if strings.HasPrefix(fs.PathBase(name), "marker.") {

@@ -94,7 +94,9 @@ func Open(o Options) (*Store, error) {
 		err = o.FS.MkdirAll(s.staging, 0o700)
 	}
 	if err == nil {
+		s.fs.opening.Store(true)
 		s.db, err = pebble.Open(o.Dir, s.options)
+		s.fs.opening.Store(false)
 	}
 	if err == nil {
 		if err = s.refresh(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
@@ -114,4 +115,42 @@ func TestDropAndDeadlines(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, want, due)
 	}
+}
+
+// heldCompactions makes each compaction wait until release is closed.
+type heldCompactions struct {
+	vfs.FS
+	release chan struct{}
+}
+
+func (fs heldCompactions) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == compactionCategory {
+		<-fs.release
+	}
+	return fs.FS.Create(name, category)
+}
+
+func TestOpenLeavesADueCompactionForLater(t *testing.T) {
+	disk := vfs.NewCrashableMem()
+	require.NoError(t, disk.MkdirAll("tier", 0o700))
+	require.NoError(t, SyncDir(disk, "/"))
+	files := heldCompactions{disk, make(chan struct{})}
+	s := open(t, files, "tier")
+	for i := range slowAtSublevels {
+		c := s.NewCheckpoint()
+		c.Put(1, 1, []byte("k"), Head{Value: fmt.Append(nil, i)})
+		require.NoError(t, c.Commit())
+	}
+	crashed := heldCompactions{disk.CrashClone(vfs.CrashCloneCfg{}), make(chan struct{})}
+	close(files.release)
+	require.NoError(t, s.Close())
+
+	s = open(t, crashed, "tier") // hangs if it waits for the compaction
+	defer s.Close()
+	sublevels := s.Shape().Sublevels
+	close(crashed.release)
+	require.GreaterOrEqual(t, sublevels, compactAtSublevels)
+	require.Eventually(t, func() bool { return s.Shape().Sublevels < compactAtSublevels }, 20*time.Second, time.Millisecond)
+	require.NoError(t, s.Err())
+	require.Equal(t, fmt.Sprint("0 0 ", slowAtSublevels-1), get(t, s, 1, 1, "k"))
 }
