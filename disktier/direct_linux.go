@@ -64,8 +64,8 @@ type directQueue struct {
 
 // flight is a batch on its way through the kernel.
 type flight struct {
-	controls [readsPerBatch]iocb
-	results  [readsPerBatch]int64 // bytes read, or a negated errno
+	controls [ReadsAtOnce]iocb
+	results  [ReadsAtOnce]int64 // bytes read, or a negated errno
 	reads    int
 	left     atomic.Int32
 	landed   chan struct{}
@@ -73,7 +73,7 @@ type flight struct {
 
 func newDirectQueue() (*directQueue, error) {
 	q := &directQueue{pending: make(chan *flight, maxBatches)}
-	if _, _, errno := unix.Syscall(unix.SYS_IO_SETUP, maxBatches*readsPerBatch, uintptr(unsafe.Pointer(&q.context)), 0); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_IO_SETUP, maxBatches*ReadsAtOnce, uintptr(unsafe.Pointer(&q.context)), 0); errno != 0 {
 		return nil, fmt.Errorf("io_setup: %w", errno)
 	}
 	fd, err := unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC)
@@ -120,7 +120,7 @@ func (q *directQueue) run(b *readBatch) {
 	for i := range b.reads {
 		r := &b.reads[i]
 		f.controls[i] = iocb{
-			data: uint64(b.number*readsPerBatch + i), fd: uint32(r.file.Fd()), offset: r.offset,
+			data: uint64(b.number*ReadsAtOnce + i), fd: uint32(r.file.Fd()), offset: r.offset,
 			buffer: uint64(uintptr(unsafe.Pointer(&r.buffer[0]))), length: uint64(len(r.buffer)),
 			flags: iocbFlagResultFD, resultFD: q.completeFD,
 		}
@@ -138,9 +138,9 @@ func (q *directQueue) run(b *readBatch) {
 }
 
 func (q *directQueue) complete(data uint64, result int64) {
-	f := &q.flights[data/readsPerBatch]
+	f := &q.flights[data/ReadsAtOnce]
 	f.left.Load() // the race detector cannot see the order that the kernel keeps
-	f.results[data%readsPerBatch] = result
+	f.results[data%ReadsAtOnce] = result
 	if f.left.Add(-1) == 0 {
 		f.landed <- struct{}{}
 	}

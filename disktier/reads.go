@@ -10,11 +10,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
+// ReadsAtOnce is the most reads that one call of Find keeps going.
+const ReadsAtOnce = 32
+
 const (
-	// So many batches can be reading at once, each with so many reads into so many bytes.
-	maxBatches    = 64
-	readsPerBatch = 32
-	batchBytes    = 96 << 10
+	// So many batches can be reading at once, each into so many bytes.
+	maxBatches = 64
+	batchBytes = 96 << 10
 	// Blocks this close are read as one: the bytes between cost less than a request.
 	maxReadGap = 4 << 10
 	// Every device takes direct reads of whole pages.
@@ -81,7 +83,7 @@ func (b *readBatch) add(file *lookupFile, block extent, tag int) bool {
 	at := (b.used + int(file.align) - 1) / int(file.align) * int(file.align)
 	var buffer []byte
 	switch {
-	case at+size <= len(b.memory) && len(b.reads) < readsPerBatch:
+	case at+size <= len(b.memory) && len(b.reads) < ReadsAtOnce:
 		buffer = b.memory[at : at+size]
 	case len(b.reads) == 0:
 		buffer = alignedBytes(size)

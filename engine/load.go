@@ -66,14 +66,12 @@ func (w *loader) newLoad(db *database, hash uint64, key []byte) *load {
 // fetch runs the loads, until their values pass maxBytes. Whoever needs a key whose
 // load failed meets the error again.
 func (e *Engine) fetch(loads []*load, maxBytes int) {
-	// One call of Find keeps only about this many reads going.
-	const perReader = 32
-	if len(loads) <= perReader {
+	if len(loads) <= disktier.ReadsAtOnce {
 		_ = e.find(loads, maxBytes)
 		return
 	}
 	var readers sync.WaitGroup
-	for some := range slices.Chunk(loads, max(perReader, len(loads)/parallelReaders+1)) {
+	for some := range slices.Chunk(loads, max(disktier.ReadsAtOnce, len(loads)/parallelReaders+1)) {
 		readers.Go(func() { _ = e.find(some, maxBytes*len(some)/len(loads)) })
 	}
 	readers.Wait()
@@ -89,7 +87,8 @@ func (e *Engine) find(loads []*load, maxBytes int) error {
 	err := e.disk.Find(lookups, func(i int, _ []byte, h disktier.Head) bool {
 		l := loads[i]
 		l.value = append(l.value, h.Value...)
-		l.head, l.found = Head{Kind(h.Kind), h.ExpireAt, l.value}, true
+		h.Value = l.value
+		l.head, l.found = headOfDisk(h), true
 		maxBytes -= len(l.value)
 		return maxBytes > 0
 	})

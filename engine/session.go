@@ -136,9 +136,7 @@ func (s *Session) Lock(keys [][]byte, a Access) {
 		}
 		s.awaitLoads(maxBytes)
 	}
-	for _, n := range s.locked {
-		s.observe(&s.engine.stripes[n])
-	}
+	s.eachLocked(s.observe)
 }
 
 // LockAll closes the gate: no other command runs until Unlock.
