@@ -40,6 +40,42 @@ func (r *Reply) Bulk(b []byte) { r.Buf = redcon.AppendBulk(r.Buf, b) }
 // BulkString is Bulk for a string.
 func (r *Reply) BulkString(s string) { r.Buf = redcon.AppendBulkString(r.Buf, s) }
 
+// BulkInt appends n as a string.
+func (r *Reply) BulkInt(n int64) {
+	var digits [20]byte
+	r.Bulk(strconv.AppendInt(digits[:0], n, 10))
+}
+
+// BulkHeader starts a string; n bytes appended to Buf, and BulkEnd, must follow.
+func (r *Reply) BulkHeader(n int) { r.header('$', n) }
+
+// BulkEnd ends the string that BulkHeader started.
+func (r *Reply) BulkEnd() { r.Buf = append(r.Buf, '\r', '\n') }
+
+// Double appends a floating-point number; in RESP2 a bulk string.
+func (r *Reply) Double(f float64) {
+	if r.RESP3 {
+		r.Buf = append(AppendDouble(append(r.Buf, ','), f), '\r', '\n')
+		return
+	}
+	var text [MaxDoubleLen]byte
+	r.Bulk(AppendDouble(text[:0], f))
+}
+
+// Bool appends a boolean; in RESP2 the integer 1 or 0.
+func (r *Reply) Bool(b bool) {
+	switch {
+	case r.RESP3 && b:
+		r.Buf = append(r.Buf, "#t\r\n"...)
+	case r.RESP3:
+		r.Buf = append(r.Buf, "#f\r\n"...)
+	case b:
+		r.Int(1)
+	default:
+		r.Int(0)
+	}
+}
+
 // Null appends the reply for a missing string.
 func (r *Reply) Null() {
 	if r.RESP3 {
@@ -90,7 +126,7 @@ func (r *Reply) Verbatim(text string) {
 	r.Buf = append(append(append(r.Buf, format...), text...), '\r', '\n')
 }
 
-// header writes the RESP3 headers, which redcon lacks.
+// header writes the headers that redcon lacks.
 func (r *Reply) header(prefix byte, n int) {
 	r.Buf = append(strconv.AppendInt(append(r.Buf, prefix), int64(n), 10), '\r', '\n')
 }
