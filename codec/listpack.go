@@ -1,9 +1,11 @@
 package codec
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"math"
+	"math/bits"
 	"slices"
 )
 
@@ -44,15 +46,19 @@ func CheckListpack(b []byte) error {
 			return ErrBadListpack
 		}
 		size := l.bodySize(at)
-		if size <= 0 || size > room-backLengthSize(size) {
+		if size <= 0 || size >= room {
 			return ErrBadListpack
 		}
-		next := l.Next(at)
-		var back [5]byte
-		if string(appendBackLength(back[:0], size)) != string(b[at+size:next]) {
+		var buf [5]byte
+		back := appendBackLength(buf[:0], size)
+		if back[0] == 0 && b[at+size] != 0 {
+			back = append(back[:0], back[1:]...)
+			back[0] &^= 0x80
+		}
+		if at += size; !bytes.HasPrefix(b[at:l.End()], back) {
 			return ErrBadListpack
 		}
-		at = next
+		at += len(back)
 	}
 	if stored := l.storedCount(); stored != listpackUncounted && stored != count {
 		return ErrBadListpack
@@ -89,7 +95,10 @@ func (l Listpack) Next(at int) int {
 		return at + int(size)
 	}
 	size := l.bodySize(at)
-	return at + size + backLengthSize(size)
+	if at += size; l[at] == 0 { // see backLengthSize
+		at++
+	}
+	return at + (bits.Len(uint(size))+6)/7
 }
 
 // Prev returns the offset of the entry before at, which must not be First.

@@ -138,7 +138,9 @@ func appendIntEntry(dst []byte, n int64) []byte {
 	return append(binary.LittleEndian.AppendUint64(append(dst, tagInt64), uint64(n)), 9)
 }
 
-// backLengthSize follows Redis, whose limits after the first are one too low.
+// backLengthSize follows Redis 7.4, whose limits after the first are one too low,
+// so that a size such as 2^14-1 gets a leading zero byte. Valkey 9 writes none,
+// and both are read.
 func backLengthSize(size int) int {
 	switch {
 	case size < 1<<7:

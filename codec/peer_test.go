@@ -62,7 +62,6 @@ func TestListpackMatchesPeer(t *testing.T) {
 		n := int64(1) << bit
 		values = append(values, fmt.Sprint(n), fmt.Sprint(n-1), fmt.Sprint(-n), fmt.Sprint(-n-1))
 	}
-	// Valkey and Redis disagree on entries of exactly 2^14-1 and 2^21-1 bytes.
 	for _, n := range []int{63, 64, 125, 126, 4095, 4096, 16377, 16379, 1 << 21} {
 		values = append(values, strings.Repeat("x", n))
 	}
@@ -73,6 +72,20 @@ func TestListpackMatchesPeer(t *testing.T) {
 	}
 	p.requireDump("h", l)
 	require.NoError(t, codec.CheckListpack(l))
+
+	// Valkey and Redis write entries of these sizes differently.
+	for _, n := range []int{1<<14 - 6, 1<<21 - 6} {
+		p.do("HSET", n, strings.Repeat("x", n), "v")
+		dump := p.text("DUMP", n)
+		start := 3 // the type, and a length of 14 or 32 bits
+		if dump[1] == 0x80 {
+			start = 6
+		}
+		l = codec.Listpack(dump[start : len(dump)-10])
+		require.NoError(t, codec.CheckListpack(l))
+		require.Equal(t, l.Prev(l.End()), l.Find(l.First(), []byte("v"), 0))
+		require.Equal(t, l.First(), l.Skip(l.End(), -2))
+	}
 }
 
 func TestIntsetMatchesPeer(t *testing.T) {
@@ -103,11 +116,11 @@ func TestAppendDoubleMatchesPeer(t *testing.T) {
 	}
 	pairs, members := []any{"z"}, []any{"z"}
 	for i, score := range scores {
-		pairs, members = append(pairs, score+0, i), append(members, i)
+		pairs, members = append(pairs, score, i), append(members, i)
 	}
 	p.do("ZADD", pairs...)
 	for i, want := range p.list("ZMSCORE", members...) {
-		require.Equal(t, want, string(codec.AppendDouble(nil, scores[i]+0)))
+		require.Equal(t, want, string(codec.AppendDouble(nil, scores[i])))
 	}
 }
 
