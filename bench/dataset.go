@@ -26,6 +26,7 @@ const (
 type dataset struct {
 	keys      uint64
 	valueSize int
+	collections
 
 	opening, closing string // around the digits and the stretch
 	pool             []byte
@@ -87,6 +88,9 @@ func oneOf(random *rand.Rand, words ...string) string { return words[random.IntN
 func (d *dataset) rawBytes() int64 { return int64(d.keys) * int64(keySize+d.valueSize) }
 
 func (d *dataset) String() string {
+	if d.elements > 0 {
+		return d.describeCollections()
+	}
 	return fmt.Sprintf("%s x %d B", formatCount(float64(d.keys)), d.valueSize)
 }
 

@@ -4,6 +4,8 @@
 //	go run ./bench                                  # the default suites, about 20 minutes
 //	go run ./bench -suites hot                      # in memory, against Valkey and Redis
 //	go run ./bench -suites beyond -servers terrace -data 100b -rows get16 -profile /tmp/profiles
+//	go run ./bench -suites families,large,coldfamilies,huge
+//	go run ./bench -suites large -servers terrace -rows 'zset-*' -scale 0.5 -seconds 10
 //	go run ./bench -help                            # all flags, suites and rows
 //
 // It builds ./cmd/terrace, finds kvrocks, valkey-server and redis-server on
@@ -18,6 +20,13 @@
 // waits for all its replies, and sends the next. A command's latency is that of
 // its whole pipeline. A value is a function of its key, so the exact reply is
 // known when the request is made. Keys are filled in a scattered order.
+// Where a reply depends on other connections, as that of a pop does, it must be
+// a number in the possible range, or an intact value.
+//
+// The suites of types start fresh servers for each fixture, which is one type at
+// one size, and load only the fixtures that the chosen rows need. With -profile,
+// a terrace with cold data restarts after the load, so that the load and the
+// rows get a profile each.
 //
 // The servers take turns. After each turn the bench waits until that server has
 // all but stopped using the CPU, so that its compactions slow no other row.
@@ -28,5 +37,6 @@
 // # Adding a row
 //
 // Write a command in commands.go, which appends a request and its reply to a
-// batch, and add a line to a table in rows.go.
+// batch, and add a line to a table in rows.go. For the other types, these are
+// type_commands.go and type_rows.go.
 package main

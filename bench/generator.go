@@ -173,7 +173,7 @@ func (g *generator) sendNext(c *connection, now time.Duration) error {
 		return nil
 	}
 	c.reset()
-	for range min(uint64(g.depth), g.unsent) {
+	for len(c.keys) < g.depth && g.unsent > 0 {
 		c.add(g.command, g.keys())
 		g.unsent--
 	}

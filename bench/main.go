@@ -37,7 +37,9 @@ type suite struct {
 	name, about string
 	servers     []string
 	rows        []row
+	fixtures    []fixture
 	optional    bool
+	pace        pace // unless flags set it; zero for the flags' defaults
 	run         func(*bench, context.Context, suite) error
 }
 
@@ -50,12 +52,58 @@ func suites() []suite {
 		{name: "waits", about: "longest wait of a hot GET during a fill, a halving of maxmemory and mass expiry", servers: alone, run: (*bench).waits},
 		{name: "restart", about: "restart time after a clean stop and after kill -9 under load", servers: alone, run: (*bench).restarts},
 		{name: "tenfold", about: "ten times the keys in the same budget (only if named)", servers: alone, rows: tenfoldRows(), optional: true, run: (*bench).tenfold},
+		{
+			name: "families", about: "each type in memory, small and large, against Valkey and Redis (only if named)",
+			fixtures: familyFixtures(), optional: true,
+			pace: pace{900 * time.Millisecond, 100 * time.Millisecond}, run: (*bench).families,
+		},
+		{
+			name: "large", about: "one value of 2M elements in 64 MiB, against Kvrocks (only if named)",
+			fixtures: largeFixtures(), optional: true,
+			pace: pace{3 * time.Second, 500 * time.Millisecond}, run: (*bench).largeValues,
+		},
+		{
+			name: "coldfamilies", about: "small values of each type, ten times 64 MiB, against Kvrocks (only if named)",
+			fixtures: coldFixtures(), optional: true,
+			pace: pace{2 * time.Second, 500 * time.Millisecond}, run: (*bench).coldFamilies,
+		},
+		{
+			name: "huge", about: "time and peak RSS of commands on values far larger than 64 MiB (only if named)",
+			fixtures: hugeFixtures(), optional: true,
+			pace: pace{2 * time.Second, 500 * time.Millisecond}, run: (*bench).hugeValues,
+		},
 	}
+}
+
+func (su suite) allRows() []row {
+	rows := slices.Clone(su.rows)
+	for _, f := range su.fixtures {
+		rows = append(rows, f.rows...)
+	}
+	return rows
+}
+
+// narrow leaves out the fixtures that no chosen row needs, and lists the servers
+// of the others.
+func (su *suite) narrow(o *options) {
+	if su.fixtures == nil {
+		return
+	}
+	var fixtures []fixture
+	var needed []string
+	for _, f := range su.fixtures {
+		f.rows = slices.DeleteFunc(f.rows, func(r row) bool { return !o.rows.has(r.name) })
+		if len(f.rows) > 0 && slices.ContainsFunc(f.servers, o.servers.has) {
+			fixtures, needed = append(fixtures, f), append(needed, f.servers...)
+		}
+	}
+	su.fixtures, su.servers = fixtures, needed
 }
 
 // A bench is one run. It owns its work folder and every server that it starts.
 type bench struct {
 	options
+	pace     // of the suite that runs
 	report   report
 	log      *slog.Logger
 	workDir  string
@@ -72,11 +120,15 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	} else if err != nil {
 		return fmt.Errorf("%w (see -help)", err)
 	}
-	chosen := slices.DeleteFunc(suites(), func(s suite) bool {
+	chosen := suites()
+	for i := range chosen {
+		chosen[i].narrow(&o)
+	}
+	chosen = slices.DeleteFunc(chosen, func(s suite) bool {
 		return !o.suites.has(s.name) || !slices.ContainsFunc(s.servers, o.servers.has)
 	})
 	if len(chosen) == 0 {
-		return fmt.Errorf("no suite among %s runs %s", &o.suites, &o.servers)
+		return fmt.Errorf("no suite among %s runs %s on the chosen rows", &o.suites, &o.servers)
 	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -110,14 +162,17 @@ func (b *bench) runSuites(ctx context.Context, chosen []suite) error {
 	if err != nil {
 		return err
 	}
-	b.report.printf("# Benchmark\n\n%d CPUs, %s, %d connections, %v per row, Zipf skew %g. Peers: %s.\n\n"+
+	b.report.printf("# Benchmark\n\n%d CPUs, %s, %d connections, Zipf skew %g. Peers: %s.\n\n"+
 		"P is the pipeline depth. A pair of figures is terrace / peer. CPU is per command; "+
 		"the generator is the limit if its share of one core, in brackets, nears 100%%.\n",
-		runtime.NumCPU(), runtime.GOARCH, b.connections, b.duration, b.skew, versions)
+		runtime.NumCPU(), runtime.GOARCH, b.connections, b.skew, versions)
 	for _, name := range slices.Sorted(maps.Keys(b.settings)) {
 		b.report.printf("\nFurther arguments for %s: `%s`.\n", name, strings.Join(b.settings[name], " "))
 	}
 	for _, s := range chosen {
+		b.pace = b.paceOf(s)
+		b.report.endTable()
+		b.report.printf("\nSuite %s: %v per row and server.\n", s.name, b.duration)
 		if err := s.run(b, ctx, s); err != nil {
 			return fmt.Errorf("suite %s: %w", s.name, err)
 		}

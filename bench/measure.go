@@ -29,6 +29,9 @@ func (b *bench) rowLoad(s *server, r row, duration time.Duration, seed uint64) l
 		connections: b.connections, depth: r.depth, duration: duration, data: s.data,
 		command: r.command, keys: r.keys(s.data.keys, b.skew, random), random: random,
 	}
+	if r.connections > 0 {
+		l.connections = min(l.connections, r.connections)
+	}
 	if r.fills {
 		l.count, l.duration = s.data.keys, 0
 	}
@@ -135,6 +138,10 @@ func median[T cmp.Ordered](all []measurement, figure func(measurement) T) T {
 	for _, m := range all {
 		figures = append(figures, figure(m))
 	}
+	return middle(figures)
+}
+
+func middle[T cmp.Ordered](figures []T) T {
 	slices.Sort(figures)
 	return figures[len(figures)/2]
 }

@@ -3,11 +3,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -19,14 +21,30 @@ type options struct {
 	scale, skew                    float64
 	valueSize, connections, rounds int
 	budget                         int64
-	duration, warmUp               time.Duration
-	restWindow, restLimit          time.Duration
+	warmUp, restLimit              time.Duration
+	asked                          pace
+	given                          map[string]bool // the flags on the command line
 	dir, terraceBinary, profileDir string
 	verbose                        bool
 	settings                       map[string][]string // further arguments, by server
 }
 
-// A selection is a flag that takes some of its choices, separated by commas.
+// A pace is how long a row runs, and how long its server must be idle afterwards.
+type pace struct{ duration, restWindow time.Duration }
+
+func (o *options) paceOf(su suite) pace {
+	p := cmp.Or(su.pace, o.asked)
+	if o.given["seconds"] {
+		p.duration = o.asked.duration
+	}
+	if o.given["rest"] {
+		p.restWindow = o.asked.restWindow
+	}
+	return p
+}
+
+// A selection is a flag that takes some of its choices, as names or patterns
+// such as "hash-*", separated by commas.
 type selection struct{ choices, chosen []string }
 
 func (s *selection) offer(name string, byDefault bool) {
@@ -44,10 +62,18 @@ func (s *selection) has(name string) bool { return slices.Contains(s.chosen, nam
 func (s *selection) String() string { return strings.Join(s.chosen, ",") }
 
 func (s *selection) Set(list string) error {
-	s.chosen = strings.Split(list, ",")
-	for _, name := range s.chosen {
-		if !slices.Contains(s.choices, name) {
-			return fmt.Errorf("%q is not one of %s", name, strings.Join(s.choices, ", "))
+	s.chosen = nil
+	for pattern := range strings.SplitSeq(list, ",") {
+		before := len(s.chosen)
+		for _, name := range s.choices {
+			if matches, err := path.Match(pattern, name); err != nil {
+				return err
+			} else if matches {
+				s.chosen = append(s.chosen, name)
+			}
+		}
+		if len(s.chosen) == before {
+			return fmt.Errorf("%q is not one of %s", pattern, strings.Join(s.choices, ", "))
 		}
 	}
 	return nil
@@ -55,10 +81,10 @@ func (s *selection) Set(list string) error {
 
 // parseOptions prints the usage to help, and returns flag.ErrHelp, if asked to.
 func parseOptions(args []string, help io.Writer) (options, error) {
-	o := options{settings: map[string][]string{}}
+	o := options{settings: map[string][]string{}, given: map[string]bool{}}
 	for _, s := range suites() {
 		o.suites.offer(s.name, !s.optional)
-		for _, r := range s.rows {
+		for _, r := range s.allRows() {
 			o.rows.offer(r.name, true)
 		}
 	}
@@ -73,18 +99,19 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.Var(&o.suites, "suites", "`list` of suites to run")
-	flags.Var(&o.rows, "rows", "`list` of rows to run; the fill always runs, and \""+cachedRows+"\" repeats the chosen read rows with the page cache warm")
+	flags.Var(&o.rows, "rows", "`list` of rows to run, as names or patterns such as 'hash-*'; the fill always runs, and \""+cachedRows+"\" repeats the chosen read rows with the page cache warm")
+	flags.Lookup("rows").DefValue = "all"
 	flags.Var(&o.data, "data", "`list` of large data sets; waits, restart and tenfold use only the first")
 	flags.Var(&o.servers, "servers", "`list` of servers to run")
-	flags.Float64Var(&o.scale, "scale", 1, "multiplies every number of keys, but not the budget")
+	flags.Float64Var(&o.scale, "scale", 1, "multiplies every number of keys, or of elements in a large value, but not the budget")
 	flags.IntVar(&o.valueSize, "value-size", 0, "`bytes` per value in the hot suite, and in one large data set of the usual total size that replaces -data")
 	flags.IntVar(&o.connections, "connections", 50, "client connections")
 	flags.Float64Var(&o.skew, "skew", 0.99, "exponent of the Zipf rows")
-	seconds := flags.Float64("seconds", 8, "measured time per row and server")
-	flags.IntVar(&o.rounds, "rounds", 3, "rounds that share a row's time in the hot suite, and kills in the restart suite")
-	budget := flags.Int64("budget", 128, "memory in `MiB` for a server with a large data set")
+	seconds := flags.Float64("seconds", 8, "measured time per row and server; the suites of types default to less")
+	flags.IntVar(&o.rounds, "rounds", 3, "rounds that share a row's time in hot and families, kills in restart, and cold starts in huge")
+	budget := flags.Int64("budget", 128, "memory in `MiB` for a server with a large data set; large, coldfamilies and huge default to 64")
 	flags.DurationVar(&o.warmUp, "warm-up", 4*time.Second, "unmeasured time before a Zipf row")
-	flags.DurationVar(&o.restWindow, "rest", 2*time.Second, "how long a server must be idle after its turn")
+	flags.DurationVar(&o.asked.restWindow, "rest", 2*time.Second, "how long a server must be idle after its turn; the suites of types default to less")
 	flags.DurationVar(&o.restLimit, "rest-limit", time.Minute, "longest wait for a server to become idle")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "`folder` on the disk to measure; needs about 10 GB, or 40 GB for tenfold")
 	flags.StringVar(&o.terraceBinary, "terrace", "", "`path` of a terrace binary to use instead of building one")
@@ -100,7 +127,8 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	if flags.NArg() > 0 {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	o.duration, o.budget = time.Duration(*seconds*float64(time.Second)), *budget*mib
+	flags.Visit(func(f *flag.Flag) { o.given[f.Name] = true })
+	o.asked.duration, o.budget = time.Duration(*seconds*float64(time.Second)), *budget*mib
 
 	within := func(name string, value, least, most float64) error {
 		if value >= least && value <= most {
@@ -119,7 +147,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	if o.valueSize != 0 {
 		problems = append(problems, within("value-size", float64(o.valueSize), keyDigits, mib))
 	}
-	if min(o.warmUp, o.restWindow, o.restLimit) < 0 {
+	if min(o.warmUp, o.asked.restWindow, o.restLimit) < 0 {
 		problems = append(problems, errors.New("-warm-up, -rest and -rest-limit cannot be negative"))
 	}
 	return o, errors.Join(problems...)
@@ -139,9 +167,9 @@ func printUsage(w io.Writer, flags *flag.FlagSet) {
 		"Compares terrace with Kvrocks, Valkey and Redis from PATH, and checks every reply.\n"+
 		"The default run takes about 20 minutes. The targets are meant for the default sizes.\n\nSuites and their rows:\n")
 	for _, s := range suites() {
-		fmt.Fprintf(w, "  %-8s %s\n", s.name, s.about)
-		for _, r := range s.rows {
-			fmt.Fprintf(w, "    %-8s %s, P%d\n", r.name, strings.ReplaceAll(r.title, "`", ""), r.depth)
+		fmt.Fprintf(w, "  %-12s %s\n", s.name, s.about)
+		for _, r := range s.allRows() {
+			fmt.Fprintf(w, "    %-24s %s\n", r.name, strings.ReplaceAll(r.label(), "`", ""))
 		}
 	}
 	fmt.Fprint(w, "\nFlags:\n")

@@ -77,6 +77,12 @@ func (r *report) checkTime(what string, measured, limit time.Duration) {
 	r.check(what, formatMillis(measured)+" ms", formatMillis(limit)+" ms", measured <= limit)
 }
 
+// checkSlowdown judges a time against another that it should be close to.
+func (r *report) checkSlowdown(what string, measured, base time.Duration, limit float64) {
+	ratio := measured.Seconds() / base.Seconds()
+	r.check(what, fmt.Sprintf("%.2fx, %s / %s ms", ratio, formatMillis(measured), formatMillis(base)), fmt.Sprintf("%gx", limit), ratio <= limit)
+}
+
 // comparison prints one row. Either side may be nil.
 func (r *report) comparison(row row, ours, peer *measurement, judgeP99 bool) {
 	const none = "-"
@@ -88,10 +94,13 @@ func (r *report) comparison(row row, ours, peer *measurement, judgeP99 bool) {
 	}
 	both := func(figure func(*measurement) string) string { return show(ours, figure) + " / " + show(peer, figure) }
 
-	title := fmt.Sprintf("%s, P%d", row.title, row.depth)
+	title := row.label()
 	ratio, target, met, p99Met := none, none, none, none
 	if row.target > 0 {
 		target = fmt.Sprintf("%gx", row.target)
+	}
+	if row.goal > 0 {
+		target += fmt.Sprintf(" (goal %gx)", row.goal)
 	}
 	if ours != nil && peer != nil {
 		// Rounded down, so that a miss never prints as the target itself.

@@ -2,6 +2,8 @@
 
 package main
 
+import "fmt"
+
 // A row is one line of a comparison.
 type row struct {
 	name    string // for -rows
@@ -10,10 +12,24 @@ type row struct {
 	command command
 	keys    distribution
 	target  float64 // the least ratio to the peer's rate; 0 for none
+	goal    float64 // the ratio to aim for beyond that; only printed
+
+	connections int // if set, caps -connections, for a row that a peer is very slow at
+	job         job // if set, is all that the row does
 
 	fills  bool // visits every key once, however long that takes
 	warmUp bool // first runs unmeasured, so that the popular keys are cached
 	cached bool // runs again with the page cache left alone
+}
+
+func (r row) label() string {
+	switch {
+	case r.job != nil:
+		return r.title
+	case r.connections > 0:
+		return fmt.Sprintf("%s, P%d on at most %d connections", r.title, r.depth, r.connections)
+	}
+	return fmt.Sprintf("%s, P%d", r.title, r.depth)
 }
 
 const pipelineDepth = 16

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -33,6 +34,8 @@ type server struct {
 	nextKey uint64 // no key from this number on has been written
 	peak    int64  // the greatest VmHWM seen, over all its processes
 	starts  int
+
+	emptyDisk int64 // its disk use before a fixture was loaded
 
 	port    int
 	process *exec.Cmd
@@ -94,6 +97,8 @@ func freePort() (int, error) {
 	return listener.Addr().(*net.TCPAddr).Port, nil
 }
 
+func (s *server) address() string { return fmt.Sprintf("127.0.0.1:%d", s.port) }
+
 func (s *server) logPath() string { return s.dir + ".log" }
 
 func (s *server) running() bool {
@@ -151,7 +156,7 @@ func (s *server) explain(err error) error {
 
 // withConnection lends use a plain client, for all that is not load.
 func (s *server) withConnection(ctx context.Context, use func(redigo.Conn) error) error {
-	conn, err := redigo.DialContext(ctx, "tcp4", fmt.Sprintf("127.0.0.1:%d", s.port), redigo.DialReadTimeout(replyTimeout))
+	conn, err := redigo.DialContext(ctx, "tcp4", s.address(), redigo.DialReadTimeout(replyTimeout))
 	if err != nil {
 		return err
 	}
@@ -213,6 +218,38 @@ func (s *server) rss() (int64, error) {
 	status, err := proc.NewStatus()
 	s.peak = max(s.peak, int64(status.VmHWM))
 	return int64(status.VmRSS), err
+}
+
+// forgetPeak makes the peak RSS count from now.
+func (s *server) forgetPeak() error {
+	s.peak = 0
+	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", s.process.Process.Pid), []byte("5"), 0)
+}
+
+// bytesRead returns how much the process has fetched from the disk.
+func (s *server) bytesRead() (int64, error) {
+	proc, err := procfs.NewProc(s.process.Process.Pid)
+	if err != nil {
+		return 0, err
+	}
+	counts, err := proc.IO()
+	return int64(counts.ReadBytes), err
+}
+
+// reopen stops the server and starts it with nothing in memory: its files are
+// not cached, and terrace has no list of hot keys to load.
+func (s *server) reopen(ctx context.Context) error {
+	if err := s.stop(ctx); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(filepath.Join(s.dir, "tier", "hotlist")); err != nil {
+		return err
+	}
+	if err := evictPageCache(s.dir); err != nil {
+		return err
+	}
+	_, err := s.start(ctx, ping)
+	return err
 }
 
 // cpu returns the CPU time of the server and its forks, living or ended.

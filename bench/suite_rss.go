@@ -34,7 +34,7 @@ func (b *bench) checkFull(ctx context.Context, s *server) error {
 }
 
 func (b *bench) peakRSS(ctx context.Context, su suite) error {
-	const budget, randomSize = 64 * mib, 4096
+	const budget, randomSize = tightBudget, 4096
 	b.report.section("Peak RSS in %s MiB, through a fill at full speed and random reads", formatMiB(budget))
 	err := b.growAndRead(ctx, su, budget, randomData(b.scaled(10*budget/randomSize), randomSize), "random", 1)
 	if err != nil {
