@@ -49,13 +49,19 @@ type queue struct {
 
 // Append adds a command to the log, in memory, and returns a ticket for Wait.
 // It never waits for I/O. Commands are logged in the order of their tickets.
-func (l *Log) Append(db int, args ...[]byte) (ticket uint64) {
-	size := maxSelect + maxFraming*(1+len(args))
-	for _, arg := range args {
-		size += len(arg)
+func (l *Log) Append(db int, args ...[]byte) (ticket uint64) { return l.AppendAll(db, args) }
+
+// AppendAll is Append for commands of which a crash must leave all or none.
+func (l *Log) AppendAll(db int, commands ...[][]byte) (ticket uint64) {
+	size := maxSelect
+	for _, args := range commands {
+		size += maxFraming * (1 + len(args))
+		for _, arg := range args {
+			size += len(arg)
+		}
 	}
 	if size > chunkSize-headroom {
-		return l.appendLarge(db, args, size)
+		return l.appendLarge(db, commands, size)
 	}
 
 	q := &l.queue
@@ -70,7 +76,7 @@ func (l *Log) Append(db int, args ...[]byte) (ticket uint64) {
 	if db != q.db {
 		buf, q.db = appendSelect(buf, db), db
 	}
-	ticket = q.extend(c, codec.AppendCommand(buf, args...))
+	ticket = q.extend(c, appendCommands(buf, commands))
 	q.mu.Unlock()
 
 	if full {
@@ -81,7 +87,7 @@ func (l *Log) Append(db int, args ...[]byte) (ticket uint64) {
 
 // appendLarge gives a command a frame of its own, and copies it outside the
 // lock, so that other appends do not wait for the copy.
-func (l *Log) appendLarge(db int, args [][]byte, size int) uint64 {
+func (l *Log) appendLarge(db int, commands [][][]byte, size int) uint64 {
 	q := &l.queue
 	q.mu.Lock()
 	buf := q.takeSpare(headroom + size)
@@ -89,7 +95,7 @@ func (l *Log) appendLarge(db int, args [][]byte, size int) uint64 {
 	if buf == nil {
 		buf = slices.Grow(make([]byte, headroom), size)
 	}
-	buf = codec.AppendCommand(appendSelect(buf, db), args...)
+	buf = appendCommands(appendSelect(buf, db), commands)
 
 	q.mu.Lock()
 	q.db = db
@@ -223,6 +229,13 @@ func (q *queue) setNext(s *segment) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.next = s
+}
+
+func appendCommands(dst []byte, commands [][][]byte) []byte {
+	for _, args := range commands {
+		dst = codec.AppendCommand(dst, args...)
+	}
+	return dst
 }
 
 func appendSelect(dst []byte, db int) []byte {

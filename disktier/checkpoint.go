@@ -17,21 +17,23 @@ const (
 	maxTableBytes = 16 << 20
 )
 
-// Checkpoint gathers changes into tables. Calls come in the order of the key layout:
-// the heads (by database, hash and key), Describe, and then the deadlines (by
-// database, time and hash). The first error is kept, and Commit returns it.
+// Checkpoint gathers changes into tables. The calls for one family come together, and
+// in its order: heads by database, hash and key; deadlines by database, time and hash;
+// pages and freed records by number. The first error is kept, and Commit returns it.
 type Checkpoint struct {
 	store      *Store
+	number     uint64
 	table      *sstable.Writer
 	paths      []string
 	family     byte
 	hashRange  uint64
+	described  bool
 	key, value []byte
 	err        error
 }
 
 // NewCheckpoint starts a checkpoint. Commit must end it.
-func (s *Store) NewCheckpoint() *Checkpoint { return &Checkpoint{store: s} }
+func (s *Store) NewCheckpoint() *Checkpoint { return &Checkpoint{store: s, number: s.begun.Add(1)} }
 
 // Put stores a head.
 func (c *Checkpoint) Put(db DatabaseID, hash uint64, key []byte, h Head) {
@@ -52,9 +54,37 @@ func (c *Checkpoint) Delete(db DatabaseID, hash uint64, key []byte) {
 // still see the heads until they are compacted away.
 func (c *Checkpoint) DropHeads(db DatabaseID) { c.drop(familyHead, db) }
 
+// DropHeadsBefore is DropHeads for the heads with a lower hash.
+func (c *Checkpoint) DropHeadsBefore(db DatabaseID, hash uint64) {
+	if c.begin(familyHead, false) {
+		c.err = c.table.DeleteRange(appendDatabase(nil, familyHead, db), appendHeadKey(nil, db, hash, nil))
+	}
+}
+
+// PutPage stores a page. Its number must be one that was never used.
+func (c *Checkpoint) PutPage(number uint64, page []byte) { c.putNumbered(familyPage, number, page) }
+
+// DeletePage removes a page, which Store.Find may go on seeing for a while.
+func (c *Checkpoint) DeletePage(number uint64) { c.putNumbered(familyPage, number, nil) }
+
+// PutFreed stores a record of freed pages; nil removes it.
+func (c *Checkpoint) PutFreed(number uint64, record []byte) {
+	c.putNumbered(familyFreed, number, record)
+}
+
+func (c *Checkpoint) putNumbered(family byte, number uint64, value []byte) {
+	switch c.key = appendNumbered(c.key[:0], family, number); {
+	case !c.begin(family, false):
+	case value == nil:
+		c.err = c.table.Delete(c.key)
+	default:
+		c.err = c.table.Set(c.key, value)
+	}
+}
+
 // Describe stores what Store.Description will return.
 func (c *Checkpoint) Describe(description []byte) {
-	if c.begin(familyMeta, false) {
+	if c.described = true; c.begin(familyMeta, false) {
 		c.err = c.table.Set(metaKey, description)
 	}
 }
@@ -101,7 +131,9 @@ func (c *Checkpoint) Commit() error {
 	if err := s.refresh(); err != nil {
 		return err
 	}
-	s.generation.Add(1)
+	if c.described {
+		s.generation.Add(1)
+	}
 	return nil
 }
 
@@ -128,12 +160,15 @@ func (c *Checkpoint) begin(family byte, newRange bool) bool {
 	}
 	if c.table == nil && c.err == nil {
 		s := c.store
-		path := s.fs.PathJoin(s.staging, fmt.Sprintf("%d.sst", len(c.paths)))
+		path := s.fs.PathJoin(s.staging, fmt.Sprintf("%d-%d.sst", c.number, len(c.paths)))
 		var file vfs.File
 		if file, c.err = s.fs.Create(path, checkpointCategory); c.err == nil {
 			c.paths, c.family = append(c.paths, path), family
 			options := s.options.MakeWriterOptions(0, s.db.TableFormat())
 			options.DisableValueBlocks = true // look-ups expect a value beside its key
+			if family == familyPage {
+				options.FilterPolicy = nil // no one asks for a page that is not there
+			}
 			c.table = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
 		}
 	}

@@ -28,7 +28,25 @@ type Lookup struct {
 	// Answered is set by Find. Unless it called found, the key is absent.
 	Answered bool
 
+	page uint64 // unless 0, what is asked for
 	search
+}
+
+// PageLookup asks for a page. It is found as a Head with only a Value.
+func PageLookup(number uint64) Lookup { return Lookup{page: number} }
+
+func (l *Lookup) rank() rank {
+	if l.page != 0 {
+		return rank(l.page)
+	}
+	return rankOf(l.DB, l.Hash)
+}
+
+func (l *Lookup) runs(v *view) [][]*table {
+	if l.page != 0 {
+		return v.pages
+	}
+	return v.heads
 }
 
 // search is how far a look-up has come.
@@ -123,9 +141,9 @@ func (f *finder) plan(i int) bool {
 func (f *finder) nextTable(l *Lookup) {
 	var prefix [hashPrefixLen]byte
 	appendHeadKey(prefix[:0], l.DB, l.Hash, nil)
-	r := rankOf(l.DB, l.Hash)
-	for ; l.run < len(f.view.runs); l.run, l.table = l.run+1, 0 {
-		run := f.view.runs[l.run]
+	r, runs := l.rank(), l.runs(f.view)
+	for ; l.run < len(runs); l.run, l.table = l.run+1, 0 {
+		run := runs[l.run]
 		if l.table == 0 {
 			l.table = firstTable(run, r)
 		}
@@ -187,7 +205,7 @@ func (s *Store) compactedAway(t *table) bool {
 	}
 	v := s.acquireView()
 	defer s.releaseView(v)
-	return !slices.ContainsFunc(v.runs, func(run []*table) bool { return slices.Contains(run, t) })
+	return !slices.Contains(v.tables(), t)
 }
 
 // decode takes each look-up of the batch through the block that it asked for.
@@ -205,7 +223,7 @@ func (f *finder) decode() {
 		case err != nil:
 		case len(l.dataBlocks) == 0:
 			if d.fences, err = d.appendFences(d.fences[:0], packed); err == nil {
-				l.indexBlocks, l.dataBlocks = l.indexBlocks[1:], slices.Clone(candidates(d.fences, rankOf(l.DB, l.Hash)))
+				l.indexBlocks, l.dataBlocks = l.indexBlocks[1:], slices.Clone(candidates(d.fences, l.rank()))
 			}
 			open = nil
 		default:
@@ -217,7 +235,7 @@ func (f *finder) decode() {
 			}
 		}
 		if err != nil {
-			t := f.view.runs[l.run][l.table-1]
+			t := l.runs(f.view)[l.run][l.table-1]
 			f.store.logger.Error("Cannot read a block of the disk tier", "file", t.path, "offset", want.block.offset, "error", err)
 			f.fail(l, t, fmt.Errorf("reading %s at offset %d: %w", t.path, want.block.offset, err))
 			open = nil
@@ -228,7 +246,11 @@ func (f *finder) decode() {
 // seek answers the look-up if the open block has its key. The first version of a key
 // in a table is the newest.
 func (f *finder) seek(d *blockDecoder, l *Lookup, i int) error {
-	d.key = appendHeadKey(d.key[:0], l.DB, l.Hash, l.Key)
+	if l.page != 0 {
+		d.key = appendNumbered(d.key[:0], familyPage, l.page)
+	} else {
+		d.key = appendHeadKey(d.key[:0], l.DB, l.Hash, l.Key)
+	}
 	row := d.rows.SeekGE(d.key, 0)
 	if row == nil || !bytes.HasPrefix(row.K.UserKey, d.key) || !l.AnyKey && len(row.K.UserKey) != len(d.key) {
 		return nil
@@ -236,6 +258,10 @@ func (f *finder) seek(d *blockDecoder, l *Lookup, i int) error {
 	switch row.Kind() {
 	case pebble.InternalKeyKindDelete:
 	case pebble.InternalKeyKindSet, pebble.InternalKeyKindSetWithDelete:
+		if l.page != 0 {
+			f.stopped = !f.found(i, nil, Head{Value: row.InPlaceValue()})
+			break
+		}
 		h, err := decodeHead(row.InPlaceValue())
 		if err != nil {
 			return err

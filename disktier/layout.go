@@ -9,17 +9,22 @@ import (
 
 // The key families, all big-endian:
 //
+//	'f' number u64                         a record of freed pages
 //	'h' database u32, hash u64, key        kind and flag u8, [expiry i64], value
 //	'm'                                    the checkpoint's description
+//	'p' number u64                         a page
 //	'x' database u32, expiry i64, hash u64 (empty)
 const (
+	familyFreed    = 'f'
 	familyHead     = 'h'
 	familyMeta     = 'm'
+	familyPage     = 'p'
 	familyDeadline = 'x'
 
 	databasePrefixLen = 1 + 4
 	hashPrefixLen     = databasePrefixLen + 8
 	deadlineKeyLen    = databasePrefixLen + 16
+	numberedKeyLen    = 1 + 8
 
 	flagExpires = 0x80
 )
@@ -75,6 +80,10 @@ func appendDatabase(dst []byte, family byte, db DatabaseID) []byte {
 	return binary.BigEndian.AppendUint32(append(dst, family), uint32(db))
 }
 
+func appendNumbered(dst []byte, family byte, number uint64) []byte {
+	return binary.BigEndian.AppendUint64(append(dst, family), number)
+}
+
 func appendHeadKey(dst []byte, db DatabaseID, hash uint64, key []byte) []byte {
 	return append(binary.BigEndian.AppendUint64(appendDatabase(dst, familyHead, db), hash), key...)
 }
@@ -106,8 +115,8 @@ func decodeHead(value []byte) (h Head, err error) {
 	return h, nil
 }
 
-// rank is the start of a head's key as a number: the database, and half of the hash.
-// Keys of different ranks sort as their ranks do.
+// rank is the start of a key as a number: a page's own, or a head's database and half
+// of its hash. Keys of one family and different ranks sort as their ranks do.
 type rank uint64
 
 const maxRank = ^rank(0)
@@ -116,7 +125,7 @@ func rankOf(db DatabaseID, hash uint64) rank { return rank(db)<<32 | rank(hash>>
 
 // rankOfKey also takes the shortened keys of an index block.
 func rankOfKey(key []byte) rank {
-	if key[0] > familyHead {
+	if key[0] != familyHead && key[0] != familyPage {
 		return maxRank
 	}
 	var start [8]byte
@@ -126,11 +135,14 @@ func rankOfKey(key []byte) rank {
 
 // StoredSize returns the bytes that a key takes before compression, with its entry
 // in the expiry index. Their sum over all keys compares with Shape.RawBytes.
-func StoredSize(keyLen, valueLen int, expires bool) int64 {
+func StoredSize(keyLen, valueLen int, expires, indexed bool) int64 {
 	const trailer = 8 // Pebble's sequence number and kind
 	n := hashPrefixLen + keyLen + trailer + 1 + valueLen
 	if expires {
-		n += 8 + deadlineKeyLen + trailer
+		n += 8
+	}
+	if indexed {
+		n += deadlineKeyLen + trailer
 	}
 	return int64(n)
 }
@@ -142,5 +154,5 @@ func familyEnd(start []byte) (pebble.SpanPolicy, []byte, error) {
 	if len(start) == 0 || start[0] >= familyDeadline {
 		return policy, nil, nil
 	}
-	return policy, []byte{max(start[0], familyHead) + 1}, nil
+	return policy, []byte{max(start[0], familyFreed) + 1}, nil
 }

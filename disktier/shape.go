@@ -2,8 +2,10 @@ package disktier
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -19,9 +21,13 @@ const (
 
 // Shape describes the tables, as of a moment ago.
 type Shape struct {
+	// These three leave out the pages.
 	Bytes      int64 // on disk
 	UpperBytes int64 // of those, above the last level
 	RawBytes   int64 // before compression, old versions and tombstones included
+
+	PageBytes  int64       // on disk
+	PageTables []PageTable // by first number
 	Sublevels  int
 	// The memory allotted to filters and indexes for look-ups.
 	SummaryBytes int64
@@ -64,6 +70,11 @@ func shapeOf(levels [][]pebble.SSTableInfo, sublevels int) *Shape {
 	for level, tables := range levels {
 		for i := range tables {
 			size, stats := int64(tables[i].Size), &tables[i].TableStats
+			if tables[i].Smallest.UserKey[0] == familyPage {
+				shape.PageBytes += size
+				shape.PageTables = append(shape.PageTables, pageTableOf(&tables[i]))
+				continue
+			}
 			shape.Bytes += size
 			shape.RawBytes += int64(stats.RawKeySize + stats.RawValueSize)
 			if level < lastLevel {
@@ -71,6 +82,7 @@ func shapeOf(levels [][]pebble.SSTableInfo, sublevels int) *Shape {
 			}
 		}
 	}
+	slices.SortFunc(shape.PageTables, func(a, b PageTable) int { return cmp.Compare(a.First, b.First) })
 	return shape
 }
 
@@ -98,11 +110,11 @@ func (s *Store) Compact(ctx context.Context, from []byte) (next []byte, err erro
 		return nil, err
 	}
 	if from == nil {
-		from = []byte{familyHead}
+		from = []byte{familyFreed}
 	}
 	end, size := []byte{familyDeadline + 1}, uint64(0)
 	for _, table := range levels[lastLevel] {
-		if bytes.Compare(table.Largest.UserKey, from) <= 0 {
+		if bytes.Compare(table.Largest.UserKey, from) <= 0 || table.Largest.UserKey[0] == familyPage {
 			continue
 		}
 		if size += table.Size; size >= stepBytes {

@@ -1,13 +1,13 @@
 // Package disktier keeps the cold data in Pebble: heads in order of database and
-// hash, an index of expiry times, and a description of the last checkpoint.
+// hash, the pages of large values, records of those that were freed, an index of expiry
+// times, and a description of the last checkpoint.
 //
 // Pebble's own log and memtables are unused. The only write is a Checkpoint, which
-// ingests synced tables in one step, so the store always holds exactly one
-// checkpoint's data, whenever the power fails.
+// ingests synced tables in one step, so the store always holds whole checkpoints,
+// whenever the power fails.
 //
-// A Store is safe for concurrent use; one Checkpoint is open at a time. A
-// Cursor belongs to one goroutine, and the bytes that it shows are valid until its
-// next call.
+// A Store is safe for concurrent use. A Checkpoint or Cursor belongs to one goroutine,
+// and the bytes that a Cursor shows are valid until its next call.
 package disktier
 
 import (
@@ -58,6 +58,7 @@ type Store struct {
 	logger       *slog.Logger
 
 	generation atomic.Uint64
+	begun      atomic.Uint64 // checkpoints
 	shape      atomic.Pointer[Shape]
 	failure    atomic.Pointer[error] // of the last compaction
 
@@ -149,8 +150,10 @@ func (s *Store) pebbleOptions() *pebble.Options {
 	o.Levels[0] = pebble.LevelOptions{
 		BlockSize:      blockSize,
 		IndexBlockSize: blockSize,
-		FilterPolicy:   bloom.FilterPolicy(upperFilterBits),
-		Compression:    func() *sstable.CompressionProfile { return sstable.FastestCompression },
+		// Otherwise a page would share its block, and so its read, with the next.
+		BlockSizeThreshold: 45,
+		FilterPolicy:       bloom.FilterPolicy(upperFilterBits),
+		Compression:        func() *sstable.CompressionProfile { return sstable.FastestCompression },
 	}
 	o.Levels[lastLevel].FilterPolicy = bloom.FilterPolicy(filterBits)
 	o.EnsureDefaults()
@@ -169,8 +172,8 @@ func (s *Store) Close() error {
 	return s.db.Close()
 }
 
-// Generation counts the checkpoints committed since Open. A read that starts after
-// this call sees at least these.
+// Generation counts the checkpoints with a description that were committed since Open.
+// A read that starts after this call sees at least these.
 func (s *Store) Generation() uint64 { return s.generation.Load() }
 
 // Description returns what the last checkpoint was committed with, or nil if there is none.
@@ -184,6 +187,9 @@ func (s *Store) Description() ([]byte, error) {
 	}
 	return bytes.Clone(value), closer.Close()
 }
+
+// TempPath returns a place for a file that the next Open removes.
+func (s *Store) TempPath(name string) string { return s.fs.PathJoin(s.staging, name) }
 
 // Err returns why compactions are failing, or nil.
 func (s *Store) Err() error {

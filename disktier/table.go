@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// table is one of Pebble's tables of heads, as look-ups see it.
+// table is one of Pebble's tables of heads or pages, as look-ups see it.
 type table struct {
 	path        string
 	first, last rank

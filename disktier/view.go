@@ -9,13 +9,18 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// view is Pebble's tables of heads at one moment. It does not keep Pebble from
+// view is Pebble's tables of heads and pages at one moment. It does not keep Pebble from
 // deleting them: a table that is open stays readable, and for one that is gone a
 // look-up moves on to a newer view.
 type view struct {
-	// Each run is in key order without overlaps, and newer than the runs after it.
-	runs  [][]*table
-	users int // guarded by Store.viewMu
+	// Each run is in key order without overlaps. For heads the newest run comes first.
+	// A page is written once, so there the last level does, which has nearly all.
+	heads, pages [][]*table
+	users        int // guarded by Store.viewMu
+}
+
+func (v *view) tables() []*table {
+	return append(slices.Concat(v.heads...), slices.Concat(v.pages...)...)
 }
 
 var errVirtualTable = errors.New("the disk tier has a virtual table, which look-ups cannot read")
@@ -31,7 +36,7 @@ func (s *Store) releaseView(v *view) {
 	var unused []*table
 	s.viewMu.Lock()
 	if v.users--; v.users == 0 {
-		for _, t := range slices.Concat(v.runs...) {
+		for _, t := range v.tables() {
 			if t.views--; t.views == 0 {
 				unused = append(unused, t)
 			}
@@ -50,7 +55,7 @@ func (s *Store) releaseView(v *view) {
 
 func (s *Store) publishView(next *view) {
 	s.viewMu.Lock()
-	for _, t := range slices.Concat(next.runs...) {
+	for _, t := range next.tables() {
 		t.views++
 	}
 	old := s.view
@@ -67,42 +72,54 @@ func (s *Store) refresh() error {
 	if err != nil {
 		return err
 	}
-	next, tables := &view{}, map[uint64]*table{}
+	tables := map[uint64]*table{}
 	var claims []claim
-	for level, infos := range levels {
-		var runs [][]*table
-		for i := range infos {
-			info := &infos[i]
-			if info.Smallest.UserKey[0] != familyHead {
-				continue
-			}
-			if info.Virtual {
-				return errVirtualTable
-			}
-			t := s.tables[uint64(info.FileNum)]
-			if t == nil {
-				t = &table{
-					path:  s.fs.PathJoin(s.dir, fmt.Sprintf("%06d.sst", uint64(info.FileNum))),
-					first: rankOfKey(info.Smallest.UserKey), last: rankOfKey(info.Largest.UserKey),
+	runsOf := func(family byte) (all [][]*table) {
+		for level, infos := range levels {
+			var runs [][]*table
+			for i := range infos {
+				info := &infos[i]
+				if info.Smallest.UserKey[0] != family {
+					continue
 				}
+				if info.Virtual {
+					err = errVirtualTable
+				}
+				t := s.tableOf(info)
+				tables[uint64(info.FileNum)] = t
+				claims = append(claims, claimOf(t, info, level))
+				// Level 0 is listed from old to new, and may overlap itself.
+				if n := len(runs); n == 0 || level == 0 && t.first <= runs[n-1][len(runs[n-1])-1].last {
+					runs = append(runs, nil)
+				}
+				runs[len(runs)-1] = append(runs[len(runs)-1], t)
 			}
-			tables[uint64(info.FileNum)] = t
-			claims = append(claims, claimOf(t, info, level))
-			// Level 0 is listed from old to new, and may overlap itself.
-			if n := len(runs); n == 0 || level == 0 && t.first <= runs[n-1][len(runs[n-1])-1].last {
-				runs = append(runs, nil)
-			}
-			runs[len(runs)-1] = append(runs[len(runs)-1], t)
+			slices.Reverse(runs)
+			all = append(all, runs...)
 		}
-		slices.Reverse(runs)
-		next.runs = append(next.runs, runs...)
+		return all
 	}
+	next := &view{heads: runsOf(familyHead), pages: runsOf(familyPage)}
+	if err != nil {
+		return err
+	}
+	slices.Reverse(next.pages)
 	shape := shapeOf(levels, int(s.db.Metrics().Levels[0].Sublevels))
 	shape.SummaryBytes = allot(claims, s.summaryLimit.Load())
 	s.tables = tables
 	s.shape.Store(shape)
 	s.publishView(next)
 	return nil
+}
+
+func (s *Store) tableOf(info *pebble.SSTableInfo) *table {
+	if t := s.tables[uint64(info.FileNum)]; t != nil {
+		return t
+	}
+	return &table{
+		path:  s.fs.PathJoin(s.dir, fmt.Sprintf("%06d.sst", uint64(info.FileNum))),
+		first: rankOfKey(info.Smallest.UserKey), last: rankOfKey(info.Largest.UserKey),
+	}
 }
 
 const lastLevel = 6
@@ -124,7 +141,10 @@ func claimOf(t *table, info *pebble.SSTableInfo, level int) claim {
 	if level == lastLevel {
 		bits = filterBits
 	}
-	return claim{t, entries * bits / 8, min(raw/(blockSize*9/10), entries) * int64(unsafe.Sizeof(fence{})), level}
+	if info.Smallest.UserKey[0] == familyPage {
+		bits = 0
+	}
+	return claim{t, entries * bits / 8, min(raw/(blockSize*3/4), entries) * int64(unsafe.Sizeof(fence{})), level}
 }
 
 // allot spends the limit on what saves most reads for its size, and returns how much
@@ -140,9 +160,9 @@ func allot(claims []claim, limit int64) (spent int64) {
 			}
 		}
 	}
-	grant(withFilter, func(c *claim) (int64, bool) { return c.filter, c.level == 0 })
+	grant(withFilter, func(c *claim) (int64, bool) { return c.filter, c.filter > 0 && c.level == 0 })
 	grant(withDataFences, func(c *claim) (int64, bool) { return c.fences, true })
-	grant(withFilter, func(c *claim) (int64, bool) { return c.filter, c.level > 0 })
+	grant(withFilter, func(c *claim) (int64, bool) { return c.filter, c.filter > 0 && c.level > 0 })
 	for i := range claims {
 		claims[i].table.want(details[i])
 	}

@@ -1,6 +1,10 @@
 package engine
 
 import (
+	"bytes"
+
+	"terrace/engine/tree"
+	"terrace/engine/value"
 	"terrace/memtier"
 )
 
@@ -15,7 +19,7 @@ type place struct {
 	entry  memtier.Entry
 	origin memtier.Origin // counts if entry is empty
 	exists bool
-	head   Head
+	head   value.Head
 }
 
 // inMemory points the place at a key, and fills in what memory knows.
@@ -35,7 +39,7 @@ func (p *place) inMemory(st *stripe, db *database, hash uint64, key []byte) bool
 func (p *place) known() bool { return p.entry.Found() || p.origin != memtier.OriginUnknown }
 
 // onDisk fills in a current read of a key that is not in memory.
-func (p *place) onDisk(h Head, found bool) {
+func (p *place) onDisk(h value.Head, found bool) {
 	p.head, p.exists, p.origin = h, found, memtier.OriginAbsent
 	if found {
 		p.origin = memtier.OriginOnDisk
@@ -43,7 +47,7 @@ func (p *place) onDisk(h Head, found bool) {
 }
 
 func (p *place) promote(now memtier.Clock) {
-	record := p.head.record(p.key)
+	record := recordOf(p.key, &p.head)
 	p.part.index.Promote(p.hash, &record, now)
 	p.stripe.counters.promotions++
 }
@@ -60,14 +64,17 @@ func (s *Session) locate(key []byte) *place {
 }
 
 // find is locate, and reads the disk if it must. An expired key is absent.
-func (s *Session) find(key []byte) (*place, error) {
+func (s *Session) find(key []byte, mayUpdate bool) (*place, error) {
 	p := s.locate(key)
 	if !p.known() {
-		if err := s.readLocked(p); err != nil {
+		if err := s.readLocked(p, mayUpdate); err != nil {
 			return nil, err
 		}
 	}
 	counters := &p.stripe.counters
+	if s.attempts > 0 || s.probing {
+		counters = new(stripeCounters)
+	}
 	switch {
 	case p.entry.Found() || p.part.complete():
 		counters.memoryLookups++
@@ -80,7 +87,7 @@ func (s *Session) find(key []byte) (*place, error) {
 		s.reread += replayLookupCost(p.exists)
 	}
 
-	if p.exists && p.head.ExpireAt != 0 && !s.replaying && p.head.expired(s.Now()) {
+	if p.exists && p.head.End() != 0 && !s.replaying && expired(&p.head, s.Now()) {
 		// A reader was not admitted, so it leaves the delete to others when writes are held back.
 		if s.access.writes() || s.engine.admits() {
 			s.expire(p)
@@ -97,24 +104,24 @@ func (s *Session) find(key []byte) (*place, error) {
 	return p, nil
 }
 
-// Peek returns the key's head without counting that as a use. The value is read-only,
-// and valid until the key changes or Unlock. An error is the disk's.
-func (s *Session) Peek(key []byte) (h Head, found bool, err error) {
-	p, err := s.find(key)
+// Peek returns the key's head, or a zero one, without counting that as a use. Its bytes are
+// read-only, and valid until the key changes or Unlock. An error is the disk's.
+func (s *Session) Peek(key []byte) (h value.Head, found bool, err error) {
+	p, err := s.find(key, false)
 	if err != nil || !p.exists {
-		return Head{}, false, err
+		return value.Head{}, false, err
 	}
 	return p.head, true, nil
 }
 
 // Get is Peek, but counts as a use, and brings a cold key into memory.
-func (s *Session) Get(key []byte) (h Head, found bool, err error) {
+func (s *Session) Get(key []byte) (h value.Head, found bool, err error) {
 	// Room is made at Unlock, so one command promotes only this much into full memory.
 	const maxPromotedBytes = 1 << 20
-	p, err := s.find(key)
+	p, err := s.find(key, s.access == Write)
 	switch {
 	case err != nil || !p.exists:
-		return Head{}, false, err
+		return value.Head{}, false, err
 	case s.noTouch || s.access == Inspect:
 	case p.entry.Found():
 		p.stripe.shard.Touch(&p.entry, s.clock)
@@ -136,7 +143,7 @@ type Usage struct {
 
 // Usage does not count as a use.
 func (s *Session) Usage(key []byte) (u Usage, found bool, err error) {
-	p, err := s.find(key)
+	p, err := s.find(key, false)
 	if err != nil || !p.exists {
 		return Usage{}, false, err
 	}
@@ -147,29 +154,93 @@ func (s *Session) Usage(key []byte) (u Usage, found bool, err error) {
 	return Usage{InMemory: true, IdleSeconds: int64(idle.Seconds()), Frequency: frequency}, true, nil
 }
 
-// Set stores a copy of the head. If it is not known whether the key exists, that is
-// settled later.
-func (s *Session) Set(key []byte, h Head) {
+// Set, Update, SetExpiry and Delete change a key. The first of them makes the command's
+// edits of pages final, so all edits come before it, and nothing may fail after it.
+
+// Set stores a copy of a new value's head, and frees the pages of what the key held. If it
+// is not known whether the key exists, that is settled later.
+func (s *Session) Set(key []byte, h value.Head) {
+	if !s.commit() {
+		return
+	}
 	p := s.locate(key)
 	if !p.known() && s.engine.counting.Load() > 0 {
-		_ = s.readLocked(p) // whoever is counting meets the error too
+		_ = s.readLocked(p, false) // whoever is counting meets the error too
 	}
 	if s.access == Overwrite && p.entry.Found() && !s.noTouch {
 		p.stripe.shard.Touch(&p.entry, s.clock)
 	}
+	s.drop(p)
 	s.replace(p, &h)
-	s.changed = true
 }
 
-// Delete removes the key, and reports whether it existed.
+// Update stores what has become of the value that Get gave for the key, or of an absent
+// one. The key keeps its expiry. A zero head deletes the key and frees nothing: the value
+// has given up its pages, or taken them to another key.
+func (s *Session) Update(key []byte, h value.Head) {
+	const minFreed = 64 << 10
+	if !s.commit() {
+		return
+	}
+	p := s.locateKnown(key)
+	if h.ExpireAt = 0; p.exists {
+		h.ExpireAt = p.head.ExpireAt
+		if p.head.Kind.Paged() {
+			s.unpublished.freed += max(p.head.PageBytes()-h.PageBytes()-minFreed, 0)
+		}
+	}
+	if h.Exists() {
+		s.replace(p, &h)
+	} else if p.exists {
+		s.replace(p, nil)
+	}
+}
+
+// SetExpiry changes when a key that Get found expires; 0 is never.
+func (s *Session) SetExpiry(key []byte, at int64) {
+	if s.commit() {
+		p := s.locateKnown(key)
+		h := p.head
+		h.ExpireAt = at
+		s.replace(p, &h)
+	}
+}
+
+// locateKnown is for a key that the command has found, which the lock keeps known.
+func (s *Session) locateKnown(key []byte) *place {
+	p := s.locate(key)
+	// If the key is named twice, the read may be with its other mention.
+	for i := 0; !p.known() && i < len(s.keys); i++ {
+		if l := s.keys[i].load; l.answers(p.stripe, p.db) && bytes.Equal(l.key, key) {
+			p.onDisk(l.head, l.found)
+		}
+	}
+	if !p.known() {
+		panic("engine: a command changed a key that it had not read")
+	}
+	return p
+}
+
+// Delete removes the key with its pages, and reports whether it existed.
 func (s *Session) Delete(key []byte) (found bool, err error) {
-	p, err := s.find(key)
+	p, err := s.find(key, false)
 	if err != nil || !p.exists {
 		return false, err
 	}
-	s.replace(p, nil)
-	s.changed = true
+	if s.commit() {
+		s.drop(p)
+		s.replace(p, nil)
+	}
 	return true, nil
+}
+
+// drop frees the pages of a value that is about to be replaced.
+func (s *Session) drop(p *place) {
+	if p.exists && p.head.Kind.Paged() {
+		var links [4]tree.Link
+		s.engine.pages.Free(p.stripe.number, p.head.AppendLinks(links[:0]))
+		s.unpublished.freed += p.head.PageBytes()
+	}
 }
 
 // recordOverhead is about what a record needs in memory beside its own bytes.
@@ -177,15 +248,18 @@ const recordOverhead = 24
 
 // replace is the one place where a key changes. A nil head deletes it. Afterwards the
 // place is out of date.
-func (s *Session) replace(p *place, h *Head) {
+func (s *Session) replace(p *place, h *value.Head) {
 	index, changes := &p.part.index, &p.part.now
 	firstChange := !index.Dirty(&p.entry)
 	bytesBefore := changes.totals.Bytes
 	if p.exists {
 		changes.totals.count(-1, len(p.key), &p.head)
 		if firstChange {
-			changes.outdate(p.hash, p.head.ExpireAt)
+			changes.outdate(p.hash, p.head.Due())
 		}
+	}
+	if len(p.stripe.queues) > 0 {
+		p.stripe.announce(p.db.number, p.key, h)
 	}
 	var growth int
 	if h == nil {
@@ -193,7 +267,7 @@ func (s *Session) replace(p *place, h *Head) {
 	} else {
 		changes.totals.count(+1, len(p.key), h)
 		s.unpublished.replay += int64(len(h.Value)) / storedBytesPerNanosecond
-		record := h.record(p.key)
+		record := recordOf(p.key, h)
 		growth = index.Put(p.hash, &p.entry, &record, p.origin, s.clock)
 	}
 	if firstChange {
@@ -216,5 +290,6 @@ func (s *Session) expire(p *place) {
 	}
 	p.stripe.logged = s.ticket
 	p.stripe.counters.expired++
+	s.drop(p)
 	s.replace(p, nil)
 }

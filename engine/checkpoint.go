@@ -9,6 +9,7 @@ import (
 
 	"terrace/aof"
 	"terrace/disktier"
+	"terrace/engine/pages"
 	"terrace/memtier"
 )
 
@@ -17,6 +18,8 @@ type checkpoints struct {
 	mu sync.Mutex // held for a whole checkpoint
 	// A cut that could not be written. It is tried again as it is.
 	pending *cut
+	// The pages' part of the pending cut, for those who settle.
+	pages atomic.Pointer[pages.Cut]
 	// The log ticket of the last write before the last cut, and whether recovery has
 	// run commands since.
 	ticket   uint64
@@ -26,13 +29,17 @@ type checkpoints struct {
 	lastID  disktier.DatabaseID
 	retired []*database           // flushed, and still in memory
 	dropped []disktier.DatabaseID // flushed since the last cut, and still on disk
+	// Flushed since the last cut, with pages. Those can only be found from a whole set
+	// of heads, so these go through one more checkpoint.
+	emptied []*database
 
 	unfreed     atomic.Int32 // retired databases
 	count       atomic.Uint64
 	frozenBytes atomic.Int64
-	liveBytes   atomic.Int64 // of the data in the last one
-	finishedAt  atomic.Int64 // Unix milliseconds, on the real clock
-	failure     atomic.Pointer[error]
+	// Of the data in the last one.
+	liveBytes, livePageBytes atomic.Int64
+	finishedAt               atomic.Int64 // Unix milliseconds, on the real clock
+	failure                  atomic.Pointer[error]
 }
 
 func (c *checkpoints) err() error {
@@ -48,7 +55,8 @@ func (c *checkpoints) age() time.Duration { return time.Since(time.UnixMilli(c.f
 type cut struct {
 	position aof.Position
 	lastID   disktier.DatabaseID
-	// In order of ID. A dropped one has no db.
+	pages    *pages.Cut
+	// In order of ID. A dropped one has no db, and an emptied one no number.
 	databases []cutDatabase
 	// How much there is to write.
 	records, unsettled int
@@ -64,7 +72,10 @@ type cutDatabase struct {
 	earliest int64 // deadline added
 }
 
-func (c *cut) live() (dbs []*database) {
+func (d *cutDatabase) live() bool { return d.db != nil && d.number != retired }
+
+// written returns the databases whose frozen records go to disk.
+func (c *cut) written() (dbs []*database) {
 	for i := range c.databases {
 		if db := c.databases[i].db; db != nil {
 			dbs = append(dbs, db)
@@ -103,7 +114,7 @@ func (e *Engine) checkpointDue() bool {
 	level := p.level()
 	return level >= 1 || c.err() != nil ||
 		level >= 1.0/worthwhileShare && p.quiet() ||
-		p.freed.Load() >= max(minFreed, c.liveBytes.Load()/worthwhileShare) && c.age() > 2*time.Second ||
+		p.freed.Load() >= max(minFreed, (c.liveBytes.Load()+c.livePageBytes.Load())/worthwhileShare) && c.age() > 2*time.Second ||
 		level > 0 && c.age() > 10*time.Minute
 }
 
@@ -145,8 +156,12 @@ func (e *Engine) freeRetired() {
 	dbs := c.retired
 	c.retired = nil
 	e.openGate()
-	e.eachPart(dbs, func(_ *stripe, p *part, from memtier.Cursor) memtier.Cursor { return p.index.Drop(from) })
+	e.free(dbs...)
 	c.unfreed.Add(-int32(len(dbs)))
+}
+
+func (e *Engine) free(dbs ...*database) {
+	e.eachPart(dbs, func(_ *stripe, p *part, from memtier.Cursor) memtier.Cursor { return p.index.Drop(from) })
 }
 
 // beginCut freezes the dirty records, unless nothing was logged since the last cut.
@@ -164,7 +179,7 @@ func (e *Engine) beginCut(replayed *aof.Position) error {
 
 	e.closeGate()
 	defer e.openGate()
-	next := &cut{}
+	next := &cut{pages: e.pages.Cut()}
 	if replayed != nil {
 		next.position = *replayed
 	} else {
@@ -175,7 +190,7 @@ func (e *Engine) beginCut(replayed *aof.Position) error {
 		next.bytes += st.shard.Freeze()
 		c.ticket = max(c.ticket, st.logged)
 	}
-	for _, db := range e.liveDatabases() {
+	for _, db := range append(e.liveDatabases(), c.emptied...) {
 		if db.untouched() {
 			continue
 		}
@@ -184,6 +199,9 @@ func (e *Engine) beginCut(replayed *aof.Position) error {
 			db.id = c.lastID
 		}
 		next.databases = append(next.databases, cutDatabase{id: db.id, db: db, number: db.number})
+		if db.number == retired {
+			next.pages.FreeDatabase(db.id)
+		}
 		for i := range db.parts {
 			p := &db.parts[i]
 			p.cut, p.now.outdated = p.now, nil
@@ -195,7 +213,8 @@ func (e *Engine) beginCut(replayed *aof.Position) error {
 		next.databases = append(next.databases, cutDatabase{id: id})
 	}
 	slices.SortFunc(next.databases, func(a, b cutDatabase) int { return cmp.Compare(a.id, b.id) })
-	next.lastID, c.dropped, c.pending, c.replayed = c.lastID, nil, next, false
+	next.lastID, c.dropped, c.emptied, c.pending, c.replayed = c.lastID, nil, nil, next, false
+	c.pages.Store(next.pages)
 	c.frozenBytes.Store(next.bytes)
 	e.pressure.cut()
 	return nil
@@ -203,7 +222,7 @@ func (e *Engine) beginCut(replayed *aof.Position) error {
 
 func (e *Engine) changedSinceCut() bool {
 	c := &e.checkpoints
-	changed := c.replayed
+	changed := c.replayed || e.pages.HasFreed()
 	e.eachStripe(func(st *stripe) { changed = changed || st.logged > c.ticket })
 	if !changed {
 		// Sessions publish a moment after they write, which may be after the cut.
@@ -223,21 +242,27 @@ func (e *Engine) finishCut() error {
 		return err
 	}
 	c.pending = nil
+	c.pages.Store(nil)
+	done.pages.Committed()
 
-	generation, live := e.disk.Generation(), int64(0)
+	generation, live := e.disk.Generation(), totals{}
 	e.eachStripe(func(st *stripe) { st.cleaned = generation })
-	e.eachPart(done.live(), func(_ *stripe, p *part, from memtier.Cursor) memtier.Cursor {
+	e.eachPart(done.written(), func(_ *stripe, p *part, from memtier.Cursor) memtier.Cursor {
 		p.cut.outdated = nil
 		return p.index.Clean(from)
 	})
 	for i := range done.databases {
-		if d := &done.databases[i]; d.db != nil {
-			d.db.noteDeadlines(d.totals.Volatile > 0, d.earliest)
-			live += d.totals.Bytes
+		switch d := &done.databases[i]; {
+		case d.live():
+			d.db.noteDeadlines(d.totals.Indexed > 0, d.earliest)
+			live.add(d.totals)
+		case d.db != nil:
+			e.free(d.db)
 		}
 	}
 	c.frozenBytes.Store(0)
-	c.liveBytes.Store(live)
+	c.liveBytes.Store(live.Bytes)
+	c.livePageBytes.Store(live.PageBytes)
 	c.finishedAt.Store(time.Now().UnixMilli())
 	c.count.Add(1)
 	e.pressure.allow(idleAllowance)

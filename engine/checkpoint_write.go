@@ -39,10 +39,11 @@ func (e *Engine) writeCut(c *cut) error {
 	var beside errgroup.Group
 	// The disk tier must never be ahead of what a power cut leaves of the log.
 	beside.Go(func() error { return e.log.SyncTo(c.position) })
+	beside.Go(c.pages.WritePages)
 	// Settling waits for the disk while writing needs the processor, so they overlap well.
 	beside.Go(func() error {
 		defer w.advance(&w.settling, w.settling.total) // someone counting keys may have done a part
-		return e.settle(c.live(), memtier.FrozenUnsettled, func(keys int) { w.advance(&w.settling, int64(keys)) })
+		return e.settle(c.written(), memtier.FrozenUnsettled, func(keys int) { w.advance(&w.settling, int64(keys)) })
 	})
 	added := make([][]disktier.Deadline, len(c.databases))
 	for i := range c.databases {
@@ -57,6 +58,7 @@ func (e *Engine) writeCut(c *cut) error {
 			e.eachStripe(func(st *stripe) { d.totals.add(d.db.parts[st.number].cut.totals) })
 		}
 	}
+	c.pages.WriteFreed(w.out)
 	w.out.Describe(e.describe(c))
 	for i := range c.databases {
 		w.writeDeadlines(&c.databases[i], added[i])
@@ -135,9 +137,9 @@ func (w *cutWriter) writeRecords(db disktier.DatabaseID, records *copies, deadli
 			continue
 		}
 		head := records.head(item)
-		w.out.Put(db, item.hash, records.key(item), head.onDisk())
-		if head.ExpireAt != 0 {
-			deadlines = append(deadlines, disktier.Deadline{At: head.ExpireAt, Hash: item.hash})
+		w.out.Put(db, item.hash, records.key(item), diskHeadOf(&head))
+		if due := head.Due(); due != 0 {
+			deadlines = append(deadlines, disktier.Deadline{At: due, Hash: item.hash})
 		}
 	}
 	w.advance(&w.writing, writingWork(len(records.items), int64(len(records.bytes))))
@@ -155,7 +157,7 @@ func compareDeadlines(a, b disktier.Deadline) int {
 // writeDeadlines updates the expiry index. A head that changed but kept its deadline
 // is in both lists, and costs nothing.
 func (w *cutWriter) writeDeadlines(d *cutDatabase, added []disktier.Deadline) {
-	if d.db == nil {
+	if !d.live() {
 		w.out.DropDeadlines(d.id)
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"terrace/engine/value"
 	"terrace/memtier"
 )
 
@@ -16,10 +17,10 @@ type copies struct {
 
 type copied struct {
 	hash             uint64
-	expireAt         int64
+	expireAt, end    int64 // end: see value.Head.End
 	start            int
 	keyLen, valueLen uint32
-	kind             Kind
+	kind             value.Kind
 	tombstone        bool
 }
 
@@ -32,9 +33,10 @@ func (c *copies) reset() {
 
 // addKey copies all but the value.
 func (c *copies) addKey(hash uint64, e *memtier.Entry) {
+	head := headOfRecord(&e.Record)
 	c.items = append(c.items, copied{
-		hash: hash, expireAt: e.ExpireAt, start: len(c.bytes), keyLen: uint32(len(e.Key)),
-		kind: Kind(e.Kind), tombstone: e.Tombstone(),
+		hash: hash, expireAt: e.ExpireAt, end: head.End(), start: len(c.bytes), keyLen: uint32(len(e.Key)),
+		kind: value.Kind(e.Kind), tombstone: e.Tombstone(),
 	})
 	c.bytes = append(c.bytes, e.Key...)
 }
@@ -47,8 +49,8 @@ func (c *copies) add(hash uint64, e *memtier.Entry) {
 
 func (c *copies) key(item *copied) []byte { return c.bytes[item.start:][:item.keyLen] }
 
-func (c *copies) head(item *copied) Head {
-	return Head{item.kind, item.expireAt, c.bytes[item.start+int(item.keyLen):][:item.valueLen]}
+func (c *copies) head(item *copied) value.Head {
+	return value.Head{Kind: item.kind, ExpireAt: item.expireAt, Value: c.bytes[item.start+int(item.keyLen):][:item.valueLen]}
 }
 
 // sort puts the items in the disk's order, which a walk leaves them nearly in.

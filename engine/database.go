@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"terrace/disktier"
+	"terrace/engine/value"
 	"terrace/memtier"
 )
 
@@ -52,12 +53,24 @@ type totals struct {
 	Bytes    int64 `json:"bytes"` // by disktier.StoredSize
 	// The sum of the expiry times, in seconds.
 	Deadlines int64 `json:"deadlines"`
+	// How many heads are in the expiry index, and how many have pages.
+	Indexed   int64 `json:"indexed"`
+	Paged     int64 `json:"paged"`
+	PageBytes int64 `json:"pageBytes"`
 }
 
 // count adds a head (n is 1) or removes it (-1).
-func (t *totals) count(n int64, keyLen int, h *Head) {
+func (t *totals) count(n int64, keyLen int, h *value.Head) {
 	t.Keys += n
-	t.Bytes += n * disktier.StoredSize(keyLen, len(h.Value), h.ExpireAt != 0)
+	indexed := h.Due() != 0
+	t.Bytes += n * disktier.StoredSize(keyLen, len(h.Value), h.ExpireAt != 0, indexed)
+	if indexed {
+		t.Indexed += n
+	}
+	if h.Kind.Paged() {
+		t.Paged += n
+		t.PageBytes += n * h.PageBytes()
+	}
 	if h.ExpireAt != 0 {
 		const latest = 1 << 33 // keeps the sum of a billion from overflowing
 		t.Volatile += n
@@ -70,12 +83,15 @@ func (t *totals) add(u totals) {
 	t.Volatile += u.Volatile
 	t.Bytes += u.Bytes
 	t.Deadlines += u.Deadlines
+	t.Indexed += u.Indexed
+	t.Paged += u.Paged
+	t.PageBytes += u.PageBytes
 }
 
 // outdate notes that a head which is on disk, or on its way there, was replaced.
-func (c *changes) outdate(hash uint64, expireAt int64) {
-	if expireAt != 0 {
-		c.outdated = append(c.outdated, disktier.Deadline{At: expireAt, Hash: hash})
+func (c *changes) outdate(hash uint64, due int64) {
+	if due != 0 {
+		c.outdated = append(c.outdated, disktier.Deadline{At: due, Hash: hash})
 	}
 }
 
@@ -84,7 +100,7 @@ func (p *part) complete() bool { return !p.startedCold && !p.index.Lossy() }
 
 func (e *Engine) newDatabase(number int, id disktier.DatabaseID, opened totals) *database {
 	db := &database{number: number, id: id, opened: opened, parts: make([]part, len(e.stripes))}
-	db.hasDeadlines.Store(opened.Volatile > 0)
+	db.hasDeadlines.Store(opened.Indexed > 0)
 	db.earliestAdded.Store(math.MaxInt64)
 	for i := range db.parts {
 		db.parts[i].index.Init(e.stripes[i].shard)
@@ -155,15 +171,23 @@ func (s *Session) flush(dbs []*database) error {
 		}
 		e.databases[db.number].Store(nil)
 		db.number = retired
+		t := db.total()
+		s.unpublished.replay += replayPerFlush
+		if db.id != 0 || t.Paged > 0 {
+			s.unpublished.freed += t.Bytes + t.PageBytes
+		}
+		if t.Paged > 0 {
+			c.emptied = append(c.emptied, db)
+			continue
+		}
 		c.retired = append(c.retired, db)
 		c.unfreed.Add(1)
-		s.unpublished.replay += replayPerFlush
 		if db.id != 0 {
 			c.dropped = append(c.dropped, db.id)
-			s.unpublished.freed += db.total().Bytes
 		}
 	}
 	s.changed = true
+	s.announceAll()
 	return nil
 }
 
@@ -175,6 +199,7 @@ func (s *Session) SwapDB(a, b int) {
 	e.databases[a].Store(second)
 	e.databases[b].Store(first)
 	s.changed = true
+	s.announceAll()
 }
 
 // total needs the gate.

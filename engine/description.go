@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"terrace/disktier"
+	"terrace/engine/pages"
 )
 
 const formatVersion = 1
@@ -20,6 +21,7 @@ type description struct {
 	Offset   int64  `json:"offset"`
 	Selected int    `json:"selected"`
 
+	pages.State
 	LastID    disktier.DatabaseID `json:"lastId"`
 	Databases []describedDatabase `json:"databases"`
 }
@@ -34,11 +36,11 @@ func (e *Engine) storeName() string { return hex.EncodeToString(e.id[:]) }
 
 func (e *Engine) describe(c *cut) []byte {
 	d := description{
-		Version: formatVersion, Store: e.storeName(), HashSeed: e.seed, LastID: c.lastID,
+		Version: formatVersion, Store: e.storeName(), HashSeed: e.seed, LastID: c.lastID, State: c.pages.State,
 		Segment: c.position.Segment, Offset: c.position.Offset, Selected: c.position.DB,
 	}
 	for i := range c.databases {
-		if db := &c.databases[i]; db.db != nil {
+		if db := &c.databases[i]; db.live() {
 			d.Databases = append(d.Databases, describedDatabase{db.number, db.id, db.totals})
 		}
 	}

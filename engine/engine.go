@@ -4,7 +4,7 @@
 //
 // Keys are spread by hash over stripes. A stripe's mutex guards its part of every
 // database. Holding all of them is "the gate". Other locks come before the stripes:
-// checkpoints.mu, then settleMu.
+// checkpoints.mu, then settleMu. Those of the pages come after them.
 package engine
 
 import (
@@ -21,6 +21,7 @@ import (
 
 	"terrace/aof"
 	"terrace/disktier"
+	"terrace/engine/pages"
 	"terrace/memtier"
 )
 
@@ -46,12 +47,13 @@ type Engine struct {
 	options  Options
 	settings atomic.Pointer[Settings]
 
-	id   aof.ID
-	seed [2]uint64
-	lock io.Closer
-	log  *aof.Log
-	disk *disktier.Store
-	pool *memtier.Pool
+	id    aof.ID
+	seed  [2]uint64
+	lock  io.Closer
+	log   *aof.Log
+	disk  *disktier.Store
+	pool  *memtier.Pool
+	pages *pages.Store
 
 	stripes     []stripe
 	stripeShift uint
@@ -60,12 +62,14 @@ type Engine struct {
 	databases []atomic.Pointer[database]
 
 	loader      loader
+	handover    handover
 	pressure    pressure
 	checkpoints checkpoints
 	budget      budget
 	settleMu    sync.Mutex
 	// While above zero, someone is counting keys, and every write looks its key up.
 	counting atomic.Int32
+	temps    atomic.Uint64
 	warming  atomic.Bool
 
 	configureMu sync.Mutex
@@ -126,6 +130,9 @@ func (e *Engine) Close() error {
 func (e *Engine) release() (err error) {
 	e.stop()
 	e.tasks.Wait()
+	if e.pages != nil {
+		e.pages.Close()
+	}
 	if e.log != nil {
 		err = e.log.Close()
 	}

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"bytes"
 	"math"
 	"time"
 
 	"terrace/disktier"
+	"terrace/engine/value"
 	"terrace/memtier"
 )
 
@@ -39,8 +41,8 @@ func (s *Session) sweepUnwritten(db *database) bool {
 	e := s.engine
 	now := e.now()
 	s.clock = memtier.ClockAt(now)
-	var due copies
-	seen, expired := 0, 0
+	var due, withFields copies
+	seen, gone := 0, 0
 	for i := range db.parts {
 		st, p := &e.stripes[i], &db.parts[i]
 		due.reset()
@@ -48,8 +50,10 @@ func (s *Session) sweepUnwritten(db *database) bool {
 		if db.number != retired {
 			limit := seen + recordsPerStep
 			p.sweepAt = p.index.Walk(p.sweepAt, memtier.UnwrittenWithTTL, func(entry *memtier.Entry) bool {
-				if now > entry.ExpireAt {
+				if head := headOfRecord(&entry.Record); expired(&head, now) {
 					due.addKey(e.hash(entry.Key), entry)
+				} else if value.Passed(head.Due(), now) {
+					withFields.addKey(0, entry)
 				}
 				seen++
 				return seen < limit
@@ -60,10 +64,16 @@ func (s *Session) sweepUnwritten(db *database) bool {
 			s.expire(&s.place)
 		}
 		st.unlock(s.clock)
-		expired += len(due.items)
+		gone += len(due.items)
+	}
+	more := false
+	for i := range withFields.items {
+		// A key that cannot be read fails those who ask for it.
+		left, _ := s.expireFields(db, withFields.key(&withFields.items[i]))
+		gone, more = gone+1, more || left
 	}
 	s.Release()
-	return s.WaitLog() == nil && expired*100 > seen*hurryAtPercent
+	return s.WaitLog() == nil && (more || gone*100 > seen*hurryAtPercent)
 }
 
 // noteDeadlines is called after each checkpoint.
@@ -93,11 +103,17 @@ func (e *Engine) sweepIndex(db *database, buffer []disktier.Deadline) (more bool
 	for i := range due {
 		hashes[i] = due[i].Hash
 	}
+	withFields := make(chan []byte, len(hashes))
 	err = e.withHeads(db, hashes, parallelReaders, func(s *Session, p *place) {
-		if p.head.expired(now) {
+		if expired(&p.head, now) {
 			s.expire(p)
+		} else if value.Passed(p.head.Due(), now) {
+			withFields <- bytes.Clone(p.key)
 		}
 	})
+	if close(withFields); err == nil {
+		err = e.expireFieldsOf(db, withFields)
+	}
 	if err != nil {
 		return false, err
 	}

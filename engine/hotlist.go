@@ -128,7 +128,7 @@ func (e *Engine) warmUp() error {
 			continue
 		}
 		err = e.withHeads(db, hashes, parallel, func(s *Session, p *place) {
-			if !p.entry.Found() && !p.head.expired(now) && hasRoom() {
+			if !p.entry.Found() && !expired(&p.head, now) && hasRoom() {
 				p.promote(s.clock)
 			}
 		})

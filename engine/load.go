@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"terrace/disktier"
+	"terrace/engine/value"
 	"terrace/memtier"
 )
 
@@ -34,7 +35,7 @@ type load struct {
 	// the key reads it again, which also gets them the error.
 	answered   bool
 	generation uint64
-	head       Head
+	head       value.Head
 	found      bool
 	value      []byte // backs head.Value
 }
@@ -197,15 +198,16 @@ func (s *Session) awaitLoads(maxBytes int) {
 }
 
 // readLocked is the last resort: it holds up everyone who needs the stripe.
-func (s *Session) readLocked(p *place) error {
-	// A command such as RENAME comes back to its key, and must not fail then.
-	const maxRemembered = 16
+// Only a few keys are remembered unless the caller insists, to bound the memory.
+func (s *Session) readLocked(p *place, remember bool) error {
+	const fewKeys = 16
 	l := s.engine.loader.newLoad(p.db, p.hash, p.key)
 	if err := s.engine.find([]*load{l}, 0); err != nil {
 		return err
 	}
 	p.onDisk(l.head, l.found)
-	if ref := s.ref(p.key); ref.db == s.db && len(s.keys) <= maxRemembered {
+	// The command may come back to change the key, and must not fail then.
+	if ref := s.ref(p.key); ref.db == s.db && (remember || len(s.keys) <= fewKeys) {
 		s.letGo(p.stripe, ref)
 		ref.load, l.holders = l, 1
 	}
@@ -227,9 +229,22 @@ func (s *Session) letGo(st *stripe, ref *keyRef) {
 		delete(st.loads, l.hash)
 	}
 	if cap(l.key)+cap(l.value) <= maxKeptBytes {
-		l.db, l.key, l.value, l.head, l.found = nil, l.key[:0], l.value[:0], Head{}, false
+		l.db, l.key, l.value, l.head, l.found = nil, l.key[:0], l.value[:0], value.Head{}, false
 		l.finished.Store(false)
 		s.engine.loader.loads.Put(l)
+	}
+}
+
+// Preload reads those of some keys that are cold, together. It is for a command that holds
+// the gate, and comes upon its keys as it runs. Keys that it has read, and not named to
+// LockAll, must be read again before it changes them.
+func (s *Session) Preload(keys [][]byte) {
+	s.forgetKeys(s.declared)
+	for _, key := range keys {
+		s.keys = append(s.keys, keyRef{name: key, hash: s.engine.hash(key), db: s.db})
+	}
+	if s.keyAt = s.declared % max(len(s.keys), 1); s.requestMissing() {
+		s.awaitLoads(maxCommandBytes)
 	}
 }
 
@@ -245,5 +260,8 @@ func (s *Session) Release() {
 		}
 	}
 	s.hints, s.nextHint, s.place = reset(s.hints), 0, place{}
+	if s.paging != nil {
+		s.paging.release()
+	}
 	s.publish()
 }

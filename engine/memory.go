@@ -14,6 +14,7 @@ import (
 
 const (
 	minHeadsShare = 0.125
+	minPagesShare = 0.125
 	memoryTick    = 25 * time.Millisecond
 )
 
@@ -26,13 +27,30 @@ func residentTarget(maxMemory int64) int64 { return maxMemory + min(20<<20, maxM
 func summaryLimit(maxMemory int64) int64 { return max(maxMemory-24<<20, maxMemory/4) / 5 * 2 }
 
 // budget shares maxmemory out. The disk tier gets what its filters and indexes need. Heads
-// get what is left after those and everything else that is resident: the Go heap, client
-// buffers, stacks and the program itself.
+// and pages get what is left after those and everything else that is resident: the rest of
+// the Go heap, client buffers, stacks and the program itself. Each of the two may take what
+// the other leaves; when both want more, the border drifts toward equal numbers of misses.
 type budget struct {
 	mu sync.Mutex
-	// A slowly falling peak of what is resident besides the heads.
-	overhead int64
-	resident int64
+	// Slowly falling peaks: of what the pages take, and of what is resident besides them
+	// and the heads.
+	pages, overhead int64
+	resident        int64
+
+	pagesLead              float64 // their share, less a half
+	headMisses, pageMisses uint64
+}
+
+// Pages are on the Go heap, which holds garbage too.
+const heapPerPageByte = 1.35
+
+// drift moves the border by a few percent a second at most.
+func (b *budget) drift(headMisses, pageMisses uint64) (pagesShare float64) {
+	const step, fewMisses, maxLead = 0.001, 16, 0.375
+	heads, pages := float64(headMisses-b.headMisses), float64(pageMisses-b.pageMisses)
+	b.headMisses, b.pageMisses = headMisses, pageMisses
+	b.pagesLead = min(max(b.pagesLead+step*(pages-heads)/(pages+heads+fewMisses), -maxLead), maxLead)
+	return 0.5 + b.pagesLead
 }
 
 // tuneProcess keeps the allocators from holding memory that the heads could use.
@@ -49,14 +67,19 @@ func (e *Engine) shareMemory() {
 	total := e.settings.Load().MaxMemory
 
 	e.disk.SetSummaryLimit(summaryLimit(total))
-	heads := total - e.disk.Shape().SummaryBytes
+	room := total - e.disk.Shape().SummaryBytes
+	b.pages = max(int64(float64(e.pages.Used())*heapPerPageByte), b.pages-b.pages/256)
 	if e.options.OwnsProcess {
 		used := e.pool.Used()
 		if b.resident = residentBytes(); b.resident > 0 {
-			b.overhead = max(b.resident-max(used, e.pool.Used()), b.overhead-b.overhead/512)
-			heads = min(heads, residentTarget(total)-b.overhead)
+			b.overhead = max(b.resident-max(used, e.pool.Used())-b.pages, b.overhead-b.overhead/512)
+			room = min(room, residentTarget(total)-b.overhead)
 		}
 	}
+	share := int64(float64(room) * b.drift(e.loader.count.Load(), e.pages.Stats().Misses))
+	pages := max(room-e.pool.Used(), share, int64(float64(total)*minPagesShare))
+	e.pages.SetLimit(int64(float64(pages) / heapPerPageByte))
+	heads := room - min(b.pages, share)
 	heads = min(max(heads, int64(float64(total)*minHeadsShare)), int64(len(e.stripes))*memtier.MaxShardBytes)
 	e.pool.SetLimit(heads)
 	e.pressure.dirtyTarget.Store(int64(float64(heads) * dirtyShare))
@@ -97,6 +120,9 @@ func (e *Engine) memoryLoop() {
 			checkpoints = n
 			debug.FreeOSMemory()
 			disktier.ReturnFreedMemory()
+			e.budget.mu.Lock()
+			e.budget.pages = 0
+			e.budget.mu.Unlock()
 		}
 	}
 }

@@ -17,6 +17,9 @@ const (
 	storedBytesPerNanosecond = 4
 	replayPerRead            = 16_000
 	replayPerMiss            = 3_000
+	replayPerVisit           = 300   // to a leaf
+	replayPerPage            = 6_000 // to make it and write it out
+	replayPerWalkedPage      = 6_000
 	// More than it takes, so that flushed databases do not pile up either.
 	replayPerFlush = 4_000_000
 )
@@ -54,6 +57,7 @@ type weight struct {
 	dirty  int64 // bytes of memory
 	replay int64 // nanoseconds of recovery
 	freed  int64 // bytes of disk to be won back
+	pages  int64 // bytes of memory, which the pages count for themselves
 }
 
 // pressure weighs the writes since the last cut, and holds writers back.
@@ -137,13 +141,21 @@ func (s *Session) publish() {
 	}
 }
 
-func (e *Engine) admits() bool { return e.pressure.hasRoom() && e.log.Err() == nil }
+func (e *Engine) admits() bool {
+	return e.pressure.hasRoom() && e.pages.HasRoom() && e.log.Err() == nil
+}
+
+// Admits reports whether a write would be admitted at once.
+func (s *Session) Admits() bool { return s.engine.admits() }
 
 // Admit waits until there is room for writes. It must be called with no lock held, or
 // it would block the checkpoint that it waits for. After an error, refuse the writes.
 func (s *Session) Admit() error {
 	e := s.engine
-	if s.replaying || e.admits() {
+	if s.replaying {
+		return e.pages.AwaitRoom()
+	}
+	if e.admits() {
 		return nil
 	}
 	p := &e.pressure
@@ -152,6 +164,9 @@ func (s *Session) Admit() error {
 		p.waits.Add(1)
 		p.waitedNanos.Add(uint64(time.Since(start)))
 	}()
+	if err := e.pages.AwaitRoom(); err != nil {
+		return err
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.hasRoom() {

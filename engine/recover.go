@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -9,6 +10,7 @@ import (
 
 	"terrace/aof"
 	"terrace/disktier"
+	"terrace/engine/pages"
 )
 
 // recover opens both folders, checks that they belong together, and replays the log
@@ -25,6 +27,10 @@ func (e *Engine) recover(replay func(*Session, []aof.Command) error) error {
 	}
 	from, err := e.restore(saved)
 	if err != nil {
+		return err
+	}
+	pageOptions := pages.Options{Disk: e.disk, Lanes: len(e.stripes), MaxMemory: o.Settings.MaxMemory, Quiet: e.pressure.quiet, Logger: o.Logger}
+	if e.pages, err = pages.Open(pageOptions, cmp.Or(saved, &description{}).State); err != nil {
 		return err
 	}
 	e.Configure(o.Settings)
@@ -125,6 +131,7 @@ func (e *Engine) restore(saved *description) (aof.Position, error) {
 		case db.Number < len(e.databases):
 			e.databases[db.Number].Store(e.newDatabase(db.Number, db.ID, db.totals))
 			c.liveBytes.Add(db.Bytes)
+			c.livePageBytes.Add(db.PageBytes)
 		case db.Keys > 0:
 			return aof.Position{}, errTooFewDatabases(db.Number)
 		}

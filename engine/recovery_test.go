@@ -189,7 +189,7 @@ func TestRecoveryWithLessMemoryAppliesNothingTwice(t *testing.T) {
 	var midway *vfs.MemFS
 	checkpoints := 0
 	watched := errorfs.Wrap(crashed, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, "staging/0.sst") {
+		if op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, "-0.sst") {
 			if checkpoints++; checkpoints == 2 {
 				midway = crashed.CrashClone(vfs.CrashCloneCfg{})
 			}

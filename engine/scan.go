@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 
 	"terrace/disktier"
+	"terrace/engine/value"
 	"terrace/memtier"
 )
 
@@ -34,7 +35,7 @@ func (v *view) close() {
 
 // each visits the keys in order, until visit returns false. Deleted and expired keys
 // are visited too, as not live, so that the caller can bound its work.
-func (v *view) each(visit func(hash uint64, key []byte, kind Kind, live bool) bool) error {
+func (v *view) each(visit func(hash uint64, key []byte, kind value.Kind, live bool) bool) error {
 	items, d := v.memory.items, v.disk
 	onDisk := d != nil && d.Seek(v.first)
 	for {
@@ -53,11 +54,10 @@ func (v *view) each(visit func(hash uint64, key []byte, kind Kind, live bool) bo
 		}
 		if order <= 0 {
 			item := &items[0]
-			head := v.memory.head(item)
-			if items = items[1:]; !visit(item.hash, v.memory.key(item), item.kind, !item.tombstone && !head.expired(v.now)) {
+			if items = items[1:]; !visit(item.hash, v.memory.key(item), item.kind, !item.tombstone && !value.Passed(item.end, v.now)) {
 				return nil
 			}
-		} else if head := headOfDisk(d.Head); !visit(d.Hash, d.Key, head.Kind, !head.expired(v.now)) {
+		} else if head := headOfDisk(d.Head); !visit(d.Hash, d.Key, head.Kind, !expired(&head, v.now)) {
 			return nil
 		}
 		if order >= 0 {
@@ -68,7 +68,7 @@ func (v *view) each(visit func(hash uint64, key []byte, kind Kind, live bool) bo
 
 // Scan visits about count keys of the selected database, from the cursor on, and returns
 // the next cursor, or 0 at the end. It promotes nothing. No lock may be held.
-func (s *Session) Scan(cursor uint64, count int, visit func(key []byte, kind Kind)) (next uint64, err error) {
+func (s *Session) Scan(cursor uint64, count int, visit func(key []byte, kind value.Kind)) (next uint64, err error) {
 	if cursor > math.MaxUint64>>cursorShift {
 		return 0, nil
 	}
@@ -80,7 +80,7 @@ func (s *Session) Scan(cursor uint64, count int, visit func(key []byte, kind Kin
 	defer v.close()
 	next = (v.last + 1) >> cursorShift
 	var previous uint64
-	err = v.each(func(hash uint64, key []byte, kind Kind, live bool) bool {
+	err = v.each(func(hash uint64, key []byte, kind value.Kind, live bool) bool {
 		at := hash >> cursorShift
 		if count <= 0 && at != previous {
 			next = at
@@ -149,7 +149,7 @@ func (s *Session) Keys(match func(key []byte) bool, begin func(n int), visit fun
 	}
 	defer v.close()
 	n := 0
-	err = v.each(func(_ uint64, key []byte, _ Kind, live bool) bool {
+	err = v.each(func(_ uint64, key []byte, _ value.Kind, live bool) bool {
 		if live && match(key) {
 			n++
 		}
@@ -160,7 +160,7 @@ func (s *Session) Keys(match func(key []byte) bool, begin func(n int), visit fun
 	}
 	begin(n)
 	var visitErr error
-	err = v.each(func(_ uint64, key []byte, _ Kind, live bool) bool {
+	err = v.each(func(_ uint64, key []byte, _ value.Kind, live bool) bool {
 		if live && match(key) {
 			visitErr = visit(key)
 			n--
@@ -198,7 +198,7 @@ func (s *Session) viewAll(match func(key []byte) bool) (v *view, err error) {
 func (s *Session) RandomKey() (key []byte, found bool, err error) {
 	const among = 8
 	seen := 0
-	draw := func(k []byte, _ Kind) {
+	draw := func(k []byte, _ value.Kind) {
 		if seen++; rand.IntN(seen) == 0 {
 			key = append(key[:0], k...)
 		}

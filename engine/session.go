@@ -26,7 +26,8 @@ func (a Access) writes() bool { return a == Write || a == Overwrite }
 // Session runs one client's commands. It is not for concurrent use.
 //
 // A batch of commands goes: Hint for every key, in order; Admit, if any command
-// writes; Prefetch; for each command Lock or LockAll, its work, and Unlock; Release.
+// writes; Prefetch; for each command Lock or LockAll, its work, Unlock and End; Release.
+// Work that ends with tree.ErrRetry goes on after Unlock with Retry, and Lock again.
 // WaitLog comes before any reply is sent.
 type Session struct {
 	engine    *Engine
@@ -44,6 +45,7 @@ type Session struct {
 	// The current command.
 	keys     []keyRef
 	keyAt    int
+	declared int   // of the keys; under the gate there may be others
 	locked   []int // stripe numbers, in order
 	gated    bool
 	access   Access
@@ -51,6 +53,12 @@ type Session struct {
 	changed  bool
 	promoted int   // bytes
 	reread   int64 // what replaying it would spend on the disk
+
+	attempts int
+	probing  bool
+
+	paging *paging // nil until it is needed
+	waiter *waiter // nil unless the command is blocked
 
 	place       place
 	unpublished weight
@@ -90,7 +98,7 @@ func (s *Session) Replaying() bool { return s.replaying }
 func (s *Session) Now() int64 {
 	if s.now == 0 {
 		now := s.engine.now()
-		if len(s.locked) == 0 && !s.gated {
+		if !s.Locked() {
 			return now
 		}
 		s.now = now
@@ -103,11 +111,11 @@ func (s *Session) Now() int64 {
 func (s *Session) Lock(keys [][]byte, a Access) {
 	// A few small commands can make large values, so a batch's admission has an end.
 	const maxDirtyPerAdmission = 256 << 10
-	if a.writes() && s.unpublished.dirty > maxDirtyPerAdmission {
+	if a.writes() && s.unpublished.dirty+s.unpublished.pages > maxDirtyPerAdmission && s.waiter == nil {
 		s.publish()
 		_ = s.Admit() // the next batch is refused
 	}
-	s.access = a
+	s.access, s.declared = a, len(keys)
 	for _, key := range keys {
 		ref := s.takeHint(key)
 		s.keys = append(s.keys, ref)
@@ -120,9 +128,7 @@ func (s *Session) Lock(keys [][]byte, a Access) {
 	// A checkpoint can outdate a load. After a few tries, Get reads under the lock.
 	const tries = 4
 	for try := 0; ; try++ {
-		for _, n := range s.locked {
-			s.engine.stripes[n].mu.Lock()
-		}
+		s.lockStripes()
 		if try == tries || !s.requestMissing() {
 			break
 		}
@@ -139,12 +145,44 @@ func (s *Session) Lock(keys [][]byte, a Access) {
 	s.eachLocked(s.observe)
 }
 
-// LockAll closes the gate: no other command runs until Unlock.
-func (s *Session) LockAll() {
-	s.engine.closeGate()
-	s.gated, s.access = true, Write
+// lockStripes waits for blocked clients whose turn it is on the command's keys.
+func (s *Session) lockStripes() {
+	yields := s.waiter == nil && !s.probing
+	for {
+		if yields {
+			s.engine.handover.pass()
+		}
+		turns := 0
+		for _, n := range s.locked {
+			st := &s.engine.stripes[n]
+			st.mu.Lock()
+			turns += st.turns
+		}
+		if turns == 0 || !yields {
+			return
+		}
+		over := s.turnOnKeys()
+		if over == nil {
+			return
+		}
+		s.unlockStripes()
+		<-over
+	}
+}
+
+// LockAll closes the gate: no other command runs until Unlock. The command may use any
+// key; those that it names here stay known to it.
+func (s *Session) LockAll(keys ...[]byte) {
+	s.engine.closeGateAfterTurns()
+	s.gated, s.access, s.declared = true, Write, len(keys)
+	for _, key := range keys {
+		s.keys = append(s.keys, keyRef{name: key, hash: s.engine.hash(key), db: s.db})
+	}
 	s.eachLocked(s.observe)
 }
+
+// Locked reports whether the session holds its keys or the gate.
+func (s *Session) Locked() bool { return len(s.locked) > 0 || s.gated }
 
 // observe makes the next reply wait until the stripe's writes are in the log.
 func (s *Session) observe(st *stripe) { s.ticket = max(s.ticket, st.logged) }
@@ -161,16 +199,26 @@ func (s *Session) eachLocked(do func(*stripe)) {
 	}
 }
 
-// Unlock ends the command. Values that Get or Peek returned are no longer valid.
+// Unlock rolls back the edits of pages that no change of a key has made final. Heads that
+// Get or Peek returned are no longer valid. It does nothing if nothing is locked.
 func (s *Session) Unlock() {
-	for i := range s.keys {
+	if s.paging != nil && s.paging.active {
+		s.paging.txn.Rollback()
+	}
+	s.forgetKeys(0)
+	s.unlockStripes()
+	s.keys, s.locked = reset(s.keys), s.locked[:0]
+	s.gated, s.now, s.changed, s.promoted, s.reread = false, 0, false, 0, 0
+}
+
+func (s *Session) forgetKeys(keep int) {
+	for i := keep; i < len(s.keys); i++ {
 		if ref := &s.keys[i]; ref.load != nil {
 			s.letGo(s.engine.stripeOf(ref.hash), ref)
 		}
 	}
-	s.unlockStripes()
-	s.keys, s.locked = reset(s.keys), s.locked[:0]
-	s.keyAt, s.gated, s.now, s.changed, s.promoted, s.reread = 0, false, 0, false, 0, 0
+	clear(s.keys[keep:])
+	s.keys, s.keyAt = s.keys[:keep], 0
 }
 
 func (s *Session) unlockStripes() {
@@ -197,13 +245,20 @@ func reset[T any](s []T) []T {
 // Changed reports whether the command changed anything, and so must call Log.
 func (s *Session) Changed() bool { return s.changed }
 
-// Log appends the command's effect, which uses its keys as a says. It must come before Unlock.
-func (s *Session) Log(a Access, args ...[]byte) {
-	if s.unpublished.replay += replayCost(args); a != Overwrite {
+// Log appends the command's effect, as commands that use their keys as a says. A crash
+// leaves all of them or none. It must come before Unlock.
+func (s *Session) Log(a Access, commands ...[][]byte) {
+	for _, args := range commands {
+		s.unpublished.replay += replayCost(args)
+	}
+	if a != Overwrite {
 		s.unpublished.replay += s.reread
 	}
+	if s.paging != nil && s.paging.active {
+		s.paging.weigh(&s.unpublished)
+	}
 	if !s.replaying {
-		s.ticket = s.engine.log.Append(s.db, args...)
+		s.ticket = s.engine.log.AppendAll(s.db, commands...)
 		s.eachLocked(func(st *stripe) { st.logged = s.ticket })
 	}
 }
@@ -216,7 +271,7 @@ func sameSlice(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a
 // takeHint finds the key among the next hints; a refused command leaves its own behind.
 func (s *Session) takeHint(key []byte) keyRef {
 	const lookAhead = 16
-	for i := s.nextHint; i < min(len(s.hints), s.nextHint+lookAhead); i++ {
+	for i := s.nextHint; i < min(len(s.hints), s.nextHint+lookAhead) && s.attempts == 0 && !s.probing; i++ {
 		if hint := &s.hints[i]; sameSlice(hint.name, key) && hint.db == s.db {
 			ref := *hint
 			s.nextHint, hint.load = i+1, nil
@@ -240,6 +295,10 @@ func (s *Session) ref(key []byte) *keyRef {
 	if !s.gated {
 		panic("engine: a command used a key that it did not lock")
 	}
-	s.keys = append(s.keys, keyRef{name: key, hash: s.engine.hash(key), db: s.db})
+	const maxUndeclared = 512
+	if len(s.keys)-s.declared >= maxUndeclared {
+		s.forgetKeys(s.declared)
+	}
+	s.keys = append(s.keys, keyRef{name: bytes.Clone(key), hash: s.engine.hash(key), db: s.db})
 	return &s.keys[len(s.keys)-1]
 }

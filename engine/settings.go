@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"terrace/aof"
+	"terrace/engine/value"
 	"terrace/memtier"
 )
 
@@ -21,6 +22,7 @@ type Settings struct {
 	Samples, LFULogFactor, LFUDecayTime int
 	Hz                                  int
 	Sync                                aof.SyncMode
+	Limits                              value.Limits
 	// DemoteInterval, unless zero, is how often everything is demoted.
 	DemoteInterval time.Duration
 }

@@ -4,12 +4,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"terrace/disktier"
+	"terrace/engine/tree"
 	"terrace/memtier"
 )
 
 // A plain SET does not ask the disk whether its key exists. Settling asks later, for
 // many keys at once and in the disk's order, and corrects the counts and the expiry
-// index. The answer cannot change meanwhile: only the key's own checkpoint changes it,
+// index, and frees the old value's pages. The answer cannot change meanwhile: only the key's own checkpoint changes it,
 // and that settles first.
 
 // parallelReaders is how many batches of reads background work keeps going.
@@ -60,7 +61,7 @@ func (e *Engine) settlePart(st *stripe, db *database, f memtier.Filter, advance 
 		err := e.disk.Find(lookups, func(i int, key []byte, h disktier.Head) bool {
 			head := headOfDisk(h)
 			replaced[i].correction.count(-1, len(key), &head)
-			replaced[i].expireAt = h.ExpireAt
+			replaced[i].due, replaced[i].links = head.Due(), head.AppendLinks(nil)
 			return true
 		})
 		if err != nil {
@@ -69,7 +70,7 @@ func (e *Engine) settlePart(st *stripe, db *database, f memtier.Filter, advance 
 
 		st.mu.Lock()
 		for i := range lookups {
-			p.settle(lookups[i].Hash, lookups[i].Key, &replaced[i])
+			e.settleKey(st, p, lookups[i].Hash, lookups[i].Key, &replaced[i])
 		}
 		st.mu.Unlock()
 		advance(len(lookups))
@@ -80,10 +81,11 @@ func (e *Engine) settlePart(st *stripe, db *database, f memtier.Filter, advance 
 // replacedHead is what an unsettled write replaced; zero if its key was new.
 type replacedHead struct {
 	correction totals
-	expireAt   int64
+	due        int64
+	links      []tree.Link
 }
 
-func (p *part) settle(hash uint64, key []byte, old *replacedHead) {
+func (e *Engine) settleKey(st *stripe, p *part, hash uint64, key []byte, old *replacedHead) {
 	frozen, found := p.index.Settle(hash, key)
 	if !found {
 		return
@@ -94,7 +96,16 @@ func (p *part) settle(hash uint64, key []byte, old *replacedHead) {
 		changes = &p.cut
 		changes.totals.add(old.correction)
 	}
-	changes.outdate(hash, old.expireAt)
+	changes.outdate(hash, old.due)
+	// The pages are freed by the checkpoint that has the write, neither sooner nor later.
+	switch {
+	case len(old.links) == 0:
+	case frozen:
+		e.checkpoints.pages.Load().Free(old.links)
+	default:
+		e.pages.Free(st.number, old.links)
+	}
+	e.pressure.freed.Add(-old.correction.PageBytes)
 }
 
 // Size describes a database.

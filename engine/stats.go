@@ -9,16 +9,17 @@ import (
 
 // Counters count from the start, or from ResetStats.
 type Counters struct {
-	Hits, Misses uint64 // of reading commands, as in Redis
-	Expired      uint64
+	Hits, Misses           uint64 // of reading commands, as in Redis
+	Expired, ExpiredFields uint64
 	// Look-ups by who answered them: memory, the disk with a value, the disk with "absent".
 	MemoryLookups, DiskHits, DiskMisses uint64
 	// Loads are shared by all who miss on a key at once.
 	Loads uint64
 	// DiskReads are reads of table files, by look-ups and scans.
-	DiskReads             uint64
-	Demotions, Promotions uint64
-	Checkpoints           uint64
+	DiskReads                             uint64
+	Demotions, Promotions                 uint64
+	PageReads, PageWrites, PagesReclaimed uint64
+	Checkpoints                           uint64
 	// How often writers were held back, and for how long in all.
 	Throttles, ThrottledMicros uint64
 }
@@ -27,6 +28,7 @@ func (c *Counters) fields() []*uint64 {
 	return []*uint64{
 		&c.Hits, &c.Misses, &c.Expired, &c.MemoryLookups, &c.DiskHits, &c.DiskMisses, &c.Loads, &c.DiskReads,
 		&c.Demotions, &c.Promotions, &c.Checkpoints, &c.Throttles, &c.ThrottledMicros,
+		&c.ExpiredFields, &c.PageReads, &c.PageWrites, &c.PagesReclaimed,
 	}
 }
 
@@ -39,8 +41,11 @@ type Stats struct {
 	HeadBytes, HeadLimit int64
 	HoleBytes            int64 // of HeadBytes
 	DirtyBytes           int64 // of HeadBytes: not yet in the disk tier
-	FilterBytes          int64 // filters and indexes of the disk tier
-	ResidentBytes        int64 // of the process; 0 if unknown
+	// Pages that only memory has, and copies of those on disk.
+	UnwrittenPageBytes, CachedPageBytes, PageCacheLimit int64
+	DeadPages                                           uint64
+	FilterBytes                                         int64 // filters and indexes of the disk tier
+	ResidentBytes                                       int64 // of the process; 0 if unknown
 
 	DataBytes int64 // all keys and values, with their overhead, before compression
 	DiskBytes int64 // of the disk tier
@@ -55,7 +60,9 @@ type Stats struct {
 }
 
 func (e *Engine) counters() Counters {
+	pages := e.pages.Stats()
 	c := Counters{
+		PageReads: pages.Reads, PageWrites: pages.Writes, PagesReclaimed: pages.Reclaimed,
 		Loads: e.loader.count.Load(), DiskReads: e.disk.BlockReads(), Checkpoints: e.checkpoints.count.Load(),
 		Throttles: e.pressure.waits.Load(), ThrottledMicros: e.pressure.waitedNanos.Load() / 1000,
 	}
@@ -63,6 +70,7 @@ func (e *Engine) counters() Counters {
 		c.Hits += st.counters.hits
 		c.Misses += st.counters.misses
 		c.Expired += st.counters.expired
+		c.ExpiredFields += st.counters.expiredFields
 		c.MemoryLookups += st.counters.memoryLookups
 		c.DiskHits += st.counters.diskHits
 		c.DiskMisses += st.counters.diskMisses
@@ -81,12 +89,13 @@ func (e *Engine) ResetStats() {
 
 // Stats reads no disk. The caller must hold no key's lock.
 func (e *Engine) Stats() Stats {
-	shape := e.disk.Shape()
+	shape, pages := e.disk.Shape(), e.pages.Stats()
 	s := Stats{
+		UnwrittenPageBytes: pages.UnwrittenBytes, CachedPageBytes: pages.CachedBytes, PageCacheLimit: pages.CacheLimit, DeadPages: pages.Dead,
 		HeadBytes: e.pool.Used(), HeadLimit: e.pool.Limit(), DirtyBytes: e.checkpoints.frozenBytes.Load(),
 		FilterBytes: shape.SummaryBytes, ResidentBytes: residentBytes(),
-		DiskBytes: shape.Bytes, Sublevels: shape.Sublevels, DirectIO: e.disk.DirectIO(), Log: e.log.Stats(),
-		Throttling: !e.pressure.hasRoom(), Warming: e.warming.Load(), CheckpointAge: e.checkpoints.age(),
+		DiskBytes: shape.Bytes + shape.PageBytes, Sublevels: shape.Sublevels, DirectIO: e.disk.DirectIO(), Log: e.log.Stats(),
+		Throttling: !e.pressure.hasRoom() || !e.pages.HasRoom(), Warming: e.warming.Load(), CheckpointAge: e.checkpoints.age(),
 		LogErr: e.log.Err(), CheckpointErr: e.checkpoints.err(),
 	}
 
@@ -114,6 +123,6 @@ func (e *Engine) Stats() Stats {
 			s.UnsettledKeys += int64(p.index.AtMost(memtier.Unsettled))
 		}
 	})
-	s.ColdKeys, s.DataBytes = all.Keys-s.HotKeys, all.Bytes
+	s.ColdKeys, s.DataBytes = all.Keys-s.HotKeys, all.Bytes+all.PageBytes
 	return s
 }

@@ -21,11 +21,15 @@ type stripe struct {
 	cleaned  uint64
 	loads    map[uint64]*load // by hash
 	counters stripeCounters
-	_        [32]byte // to two cache lines
+	// Blocked clients, and on how many keys it is the turn of one.
+	queues map[queueKey]*queue
+	turns  int
+	_      [8]byte // to two cache lines
 }
 
 type stripeCounters struct {
-	hits, misses, expired   uint64
+	hits, misses            uint64
+	expired, expiredFields  uint64
 	memoryLookups, diskHits uint64
 	diskMisses, promotions  uint64
 }

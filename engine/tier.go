@@ -1,13 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
+	"terrace/engine/tree"
 	"terrace/memtier"
 )
 
-// Demote moves the keys out of memory, and returns how many were there. A key that is
-// written meanwhile stays. No lock may be held.
+// Demote moves the keys, with their pages, out of memory, and returns how many were there.
+// A key that is written meanwhile stays. No lock may be held.
 func (s *Session) Demote(keys [][]byte) (int, error) {
 	inMemory, dirty := s.demoteClean(keys)
 	if dirty {
@@ -16,7 +18,27 @@ func (s *Session) Demote(keys [][]byte) (int, error) {
 		}
 		s.demoteClean(keys)
 	}
+	for _, key := range keys {
+		if err := s.withPages(key, s.engine.pages.Demote); err != nil {
+			return 0, err
+		}
+	}
 	return inMemory, nil
+}
+
+// withPages calls use, with no lock held, if the key has pages.
+func (s *Session) withPages(key []byte, use func([]tree.Link) error) error {
+	defer s.End()
+	s.attempts = 1 // a first attempt would count as a hit
+	s.Lock([][]byte{key}, Inspect)
+	h, _, err := s.Peek(key)
+	links := h.AppendLinks(nil)
+	if len(links) == 0 {
+		s.Unlock()
+		return err
+	}
+	s.Detach()
+	return use(links)
 }
 
 func (s *Session) demoteClean(keys [][]byte) (inMemory int, dirty bool) {
@@ -55,6 +77,7 @@ func (s *Session) DemoteAll() (demoted int, err error) {
 		}
 		return next
 	})
+	e.pages.DemoteAll()
 	return demoted, nil
 }
 
@@ -70,7 +93,7 @@ func (e *Engine) debugDemoteLoop() {
 	}
 }
 
-// Warm loads the selected database's matching keys, and returns how many it loaded.
+// Warm loads the selected database's matching keys, with their pages, and returns how many it loaded.
 // It stops when they would fill the memory by themselves. No lock may be held.
 func (s *Session) Warm(match func(key []byte) bool) (loaded int, err error) {
 	e := s.engine
@@ -80,8 +103,12 @@ func (s *Session) Warm(match func(key []byte) bool) (loaded int, err error) {
 	}
 	now, room := e.now(), e.pool.Limit()
 	s.clock = memtier.ClockAt(now)
+	var paged []byte
 	promote := func(s *Session, p *place) {
-		if !p.entry.Found() && !p.head.expired(now) {
+		if p.head.Kind.Paged() {
+			paged = append([]byte{}, p.key...)
+		}
+		if !p.entry.Found() && !expired(&p.head, now) {
 			p.promote(s.clock)
 			// Asking for a key counts as a use, or it would be the first to go again.
 			p.inMemory(p.stripe, db, p.hash, p.key)
@@ -90,6 +117,11 @@ func (s *Session) Warm(match func(key []byte) bool) (loaded int, err error) {
 			loaded++
 		}
 	}
+	pageRoom := e.pages.Stats().CacheLimit
+	warmPages := func(links []tree.Link) (err error) {
+		pageRoom, err = e.pages.Warm(links, pageRoom)
+		return err
+	}
 	for from, current := uint64(0), false; !current && err == nil; {
 		generation := e.disk.Generation()
 		cursor, openErr := e.disk.Cursor(e.idOf(db))
@@ -97,13 +129,16 @@ func (s *Session) Warm(match func(key []byte) bool) (loaded int, err error) {
 			return loaded, openErr
 		}
 		current = true
-		for ok := cursor.Seek(from); ok && room > 0; ok = cursor.Next() {
+		for ok := cursor.Seek(from); ok && room > 0 && err == nil; ok = cursor.Next() {
 			if match(cursor.Key) && !s.withDiskHead(db, cursor.Hash, cursor.Key, cursor.Head, generation, promote) {
 				from, current = cursor.Hash, false
 				break
 			}
+			if paged != nil {
+				err, paged = s.withPages(paged, warmPages), nil
+			}
 		}
-		err = cursor.Err()
+		err = cmp.Or(err, cursor.Err())
 		cursor.Close()
 	}
 	return loaded, err

@@ -11,6 +11,9 @@ type Record struct {
 	Value    []byte
 	ExpireAt int64 // 0: never
 	Kind     uint8
+	// Timed counts a record as one with an expiry, though only a part of it has one.
+	// It is not stored, and so is never read back.
+	Timed bool
 }
 
 // stored is a record in a block, from its first byte on:

@@ -97,7 +97,7 @@ func (s *Shard) frozenBit() slot { return s.dirtyBit ^ anyDirty }
 func (s *Shard) fragment(hash uint64) uint32 { return uint32(hash << (s.bits & 63) >> fragmentShift) }
 
 func (s *Shard) slot(hash uint64, r *Record, state slot, where ref) slot {
-	if r.ExpireAt != 0 {
+	if r.ExpireAt != 0 || r.Timed {
 		state |= volatile
 	}
 	return slot(s.fragment(hash))<<fragmentShift | state | slot(where)

@@ -1,10 +1,13 @@
 package command
 
 import (
+	"slices"
 	"strconv"
+	"time"
 
 	"terrace/codec"
 	"terrace/engine"
+	"terrace/engine/value"
 )
 
 const (
@@ -32,6 +35,10 @@ type Call struct {
 	// Flush waits for the log, sends Reply.Buf and empties it. It is called
 	// with no lock held.
 	Flush func() error
+	// Wait is for blocked commands, and is called with no lock held. It returns nil after a
+	// receive from wake, ErrTimeout after the deadline unless that is zero, and any other
+	// error as the reply. Without it, blocking commands time out at once.
+	Wait func(wake <-chan struct{}, deadline time.Time) error
 
 	// Last is the running or latest command; nil after an unknown one.
 	Last *Command
@@ -47,10 +54,17 @@ type Call struct {
 
 	replyStart int  // where the running command's reply starts in Reply.Buf
 	streaming  bool // a part of that reply has gone to Flush
+	spill      spill
 
-	effect       [][]byte      // what to log in place of Args, if not empty
+	// What to log in place of Args, if not empty: commands end to end, and where each
+	// but the first starts.
+	effect       [][]byte
+	effectStarts []int
 	effectAccess engine.Access // how replaying it uses its keys
-	effectNumber [20]byte
+	effects      [][][]byte
+	numbers      []byte
+
+	blocked blockage
 }
 
 // Names for effects. Like everything in a log record, they are only read.
@@ -63,20 +77,50 @@ var (
 	wordPersist   = []byte("PERSIST")
 )
 
-// logAs replaces the command, in the log, by one whose effect depends on
-// neither the clock nor the machine.
-func (c *Call) logAs(args ...[]byte) { c.effect = append(c.effect[:0], args...) }
+// logAs replaces the command, in the log, by one whose effect depends on neither the
+// clock, nor chance, nor the machine. The bytes must last until the handler returns,
+// and more arguments may be appended to c.effect.
+func (c *Call) logAs(args ...[]byte) {
+	c.effect, c.effectStarts = append(c.effect[:0], args...), c.effectStarts[:0]
+}
 
-// number formats the one number that an effect may hold.
-func (c *Call) number(n int64) []byte { return strconv.AppendInt(c.effectNumber[:0], n, 10) }
+// logAlso is logAs that keeps the effects so far. They are logged as one.
+func (c *Call) logAlso(args ...[]byte) {
+	if len(c.effect) > 0 {
+		c.effectStarts = append(c.effectStarts, len(c.effect))
+	}
+	c.effect = append(c.effect, args...)
+}
 
-// stream sends what has collected of a long reply. The handler must hold no lock.
-func (c *Call) stream() error {
-	if len(c.Reply.Buf) < flushSize {
+// number formats a number for an effect.
+func (c *Call) number(n int64) []byte {
+	start := len(c.numbers)
+	c.numbers = strconv.AppendInt(c.numbers, n, 10)
+	return slices.Clip(c.numbers[start:])
+}
+
+func (c *Call) values() *value.Context { return c.Session.Values() }
+
+// open returns the head of a key that must be absent or of that type.
+func (c *Call) open(key []byte, t value.Type) (value.Head, error) {
+	h, found, err := c.Session.Get(key)
+	if found && h.Kind.Type() != t {
+		return value.Head{}, errWrongType
+	}
+	if c.Last.detaches && h.Kind.Paged() {
+		c.Session.AllowDetach()
+	}
+	return h, err
+}
+
+// storeResult replaces whatever a key holds by a new value, which may be empty.
+func (c *Call) storeResult(key []byte, h value.Head) error {
+	if h.Exists() {
+		c.Session.Set(key, h)
 		return nil
 	}
-	c.streaming = true
-	return c.Flush()
+	_, err := c.Session.Delete(key)
+	return err
 }
 
 func (c *Call) replyError(err error) {
@@ -104,8 +148,12 @@ func (c *Call) forget() {
 	clear(c.batch)
 	c.batch, c.Args = c.batch[:0], nil
 	c.keys, c.effect = emptied(c.keys), emptied(c.effect)
-	if cap(c.scratch) > maxKeptScratch {
-		c.scratch = nil
+	clear(c.effects)
+	if cap(c.effectStarts) > maxKeptKeys {
+		c.effectStarts, c.effects = nil, nil
+	}
+	if cap(c.scratch)+cap(c.numbers) > maxKeptScratch {
+		c.scratch, c.numbers = nil, nil
 	}
 }
 

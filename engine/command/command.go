@@ -2,15 +2,20 @@
 // against the engine, and the handlers, in one file and table per family.
 //
 // The dispatcher locks a command's keys, runs its handler and logs its effect;
-// a handler only reads, changes and replies. It does all its reads before its
-// first change, so that a disk error leaves nothing half done.
+// a handler only reads, changes and replies. It opens and edits all its values
+// first, and stores them last. Up to the first store it can be rolled back: so a
+// disk error leaves nothing half done, and a handler that meets a cold page is
+// simply run again. It must therefore change nothing outside its values and reply.
 //
 // A Table is read-only once it serves and is shared by all connections. A Call
 // belongs to one connection. Arguments belong to the caller and values to the
 // engine, so a handler keeps neither.
 package command
 
-import "terrace/engine"
+import (
+	"terrace/codec"
+	"terrace/engine"
+)
 
 // Command is one row of the table.
 type Command struct {
@@ -21,6 +26,10 @@ type Command struct {
 	Arity int
 	Flags Flags
 	Keys  KeyRange
+	// keyCountAt, unless 0, is the position of a number of keys that follow it. They
+	// come after those of Keys, as do any that findKeys appends.
+	keyCountAt int
+	findKeys   func(dst, args [][]byte) [][]byte
 	// KeyUse gives Redis's key flags, such as "RO access". If the keys differ
 	// in use, it lists one entry for each, with commas between them.
 	KeyUse string
@@ -40,8 +49,13 @@ type Command struct {
 	// vary gives the access and key use of a command whose options decide them.
 	vary func(args [][]byte) (engine.Access, string)
 
+	// needsGate tells whether the options make the command use keys that it does not name.
+	needsGate func(args [][]byte) bool
+
 	access  engine.Access
 	logName []byte
+	// A command that only reads, and only one key, can do without the lock once it has the head.
+	detaches bool
 }
 
 // Flags describe a command to clients and to the dispatcher.
@@ -54,6 +68,7 @@ const (
 	DenyOOM
 	Admin
 	NoScript
+	Blocking
 	Loading
 	Stale
 	Fast
@@ -76,11 +91,12 @@ const (
 type KeyRange struct{ First, Last, Step int }
 
 var (
-	firstArg  = KeyRange{1, 1, 1}
-	secondArg = KeyRange{2, 2, 1}
-	twoArgs   = KeyRange{1, 2, 1}
-	everyArg  = KeyRange{1, -1, 1}
-	pairs     = KeyRange{1, -1, 2}
+	firstArg   = KeyRange{1, 1, 1}
+	secondArg  = KeyRange{2, 2, 1}
+	twoArgs    = KeyRange{1, 2, 1}
+	everyArg   = KeyRange{1, -1, 1}
+	allButLast = KeyRange{1, -2, 1}
+	pairs      = KeyRange{1, -1, 2}
 )
 
 // pick returns the keys among args. It uses scratch if they are not adjacent.
@@ -100,7 +116,31 @@ func (r KeyRange) pick(args [][]byte, scratch *[][]byte) [][]byte {
 	return keys
 }
 
-func (cmd *Command) hasKeys() bool { return cmd.Keys.First > 0 }
+func (cmd *Command) hasKeys() bool { return cmd.Keys.First > 0 || cmd.hasMovableKeys() }
+
+func (cmd *Command) hasMovableKeys() bool { return cmd.keyCountAt > 0 || cmd.findKeys != nil }
+
+// keys returns the keys among args, perhaps in scratch. If the arguments are malformed
+// it may leave keys out, and the handler must refuse them before it reads any.
+func (cmd *Command) keys(args [][]byte, scratch *[][]byte) [][]byte {
+	if !cmd.hasMovableKeys() {
+		return cmd.Keys.pick(args, scratch)
+	}
+	keys := (*scratch)[:0]
+	if cmd.Keys.First > 0 {
+		keys = append(keys, cmd.Keys.pick(args, nil)...)
+	}
+	if at := cmd.keyCountAt; at > 0 {
+		if n, ok := codec.ParseInt(args[at]); ok && n > 0 && n < int64(len(args)-at) {
+			keys = append(keys, args[at+1:][:n]...)
+		}
+	}
+	if cmd.findKeys != nil {
+		keys = cmd.findKeys(keys, args)
+	}
+	*scratch = keys
+	return keys
+}
 
 // locksKeys reports whether the dispatcher prefetches and locks the keys.
 func (cmd *Command) locksKeys() bool { return cmd.hasKeys() && cmd.Flags&ownLocks == 0 }

@@ -5,7 +5,7 @@ import (
 	"math/big"
 	"strconv"
 
-	"terrace/engine"
+	"terrace/engine/value"
 )
 
 func counterCommands() []Command {
@@ -61,7 +61,7 @@ func (c *Call) addInt(delta int64) error {
 		return Error("ERR increment or decrement would overflow")
 	}
 	c.scratch = strconv.AppendInt(c.scratch[:0], sum, 10)
-	c.store(key, engine.Head{Kind: engine.StringInt, ExpireAt: h.ExpireAt, Value: c.scratch})
+	c.store(key, value.Head{Kind: value.StringInt, ExpireAt: h.ExpireAt, Value: c.scratch})
 	c.Reply.Int(sum)
 	return nil
 }
@@ -86,7 +86,7 @@ func incrbyfloat(c *Call) error {
 	}
 	// Redis keeps the result as text even if it is a whole number.
 	text := formatLongDouble(sum)
-	c.store(key, engine.Head{Kind: textKind(text), ExpireAt: h.ExpireAt, Value: text})
+	c.store(key, value.Head{Kind: textKind(text), ExpireAt: h.ExpireAt, Value: text})
 	c.Reply.Bulk(text)
 	return nil
 }

@@ -11,7 +11,11 @@ func (cmd *Command) writeInfo(r *codec.Reply) {
 	r.Array(10)
 	r.BulkString(cmd.Name)
 	r.Int(int64(cmd.Arity))
-	writeStatusSet(r, cmd.Flags.names())
+	flags := cmd.Flags.names()
+	if cmd.hasMovableKeys() {
+		flags = append(flags, "movablekeys")
+	}
+	writeStatusSet(r, flags)
 	r.Int(int64(cmd.Keys.First))
 	r.Int(int64(cmd.Keys.Last))
 	r.Int(int64(cmd.Keys.Step))
@@ -29,7 +33,7 @@ func (cmd *Command) writeInfo(r *codec.Reply) {
 }
 
 func (f Flags) names() (names []string) {
-	for bit, name := range []string{"write", "readonly", "denyoom", "admin", "noscript", "loading", "stale", "fast", "no_auth"} {
+	for bit, name := range []string{"write", "readonly", "denyoom", "admin", "noscript", "blocking", "loading", "stale", "fast", "no_auth"} {
 		if f&(1<<bit) != 0 {
 			names = append(names, name)
 		}
@@ -40,17 +44,28 @@ func (f Flags) names() (names []string) {
 // categories derives the ACL categories, in Redis's order.
 func (cmd *Command) categories() (names []string) {
 	has := func(f Flags) bool { return cmd.Flags&f != 0 }
+	sorts := strings.HasPrefix(cmd.Name, "sort")
 	for _, category := range []struct {
 		name    string
 		applies bool
 	}{
-		{"@keyspace", cmd.Group == "generic" && cmd.Run != nil || cmd.Group == "server" && has(Write|ReadOnly)},
+		{"@keyspace", cmd.Group == "generic" && cmd.Run != nil && !sorts || cmd.Group == "server" && has(Write|ReadOnly)},
 		{"@read", has(ReadOnly)},
 		{"@write", has(Write)},
+		{"@set", cmd.Group == "set" || sorts},
+		{"@sortedset", cmd.Group == "sorted-set" || sorts},
+		{"@list", cmd.Group == "list" || sorts},
+		{"@hash", cmd.Group == "hash"},
 		{"@string", cmd.Group == "string"},
+		{"@bitmap", cmd.Group == "bitmap"},
+		{"@hyperloglog", cmd.Group == "hyperloglog"},
+		{"@geo", cmd.Group == "geo"},
+		{"@stream", cmd.Group == "stream" && cmd.Run != nil},
+		{"@bloom", cmd.Group == "bf"},
 		{"@admin", has(Admin)},
 		{"@fast", has(Fast)},
 		{"@slow", !has(Fast)},
+		{"@blocking", has(Blocking)},
 		{"@dangerous", has(Admin | Dangerous)},
 		{"@connection", cmd.Group == "connection" && cmd.Run != nil || cmd.parentWord() == "command"},
 	} {
@@ -69,6 +84,9 @@ func (cmd *Command) writeKeySpecs(r *codec.Reply) {
 	uses := strings.Split(cmd.KeyUse, ",")
 	r.Set(len(uses))
 	for i, use := range uses {
+		r.Map(3)
+		r.BulkString("flags")
+		writeStatusSet(r, strings.Fields(use))
 		// In a spec, the last key is counted from the first, or from the end.
 		first, last := cmd.Keys.First+i*cmd.Keys.Step, cmd.Keys.Last
 		if i < len(uses)-1 {
@@ -76,11 +94,17 @@ func (cmd *Command) writeKeySpecs(r *codec.Reply) {
 		} else if last > 0 {
 			last -= first
 		}
-		r.Map(3)
-		r.BulkString("flags")
-		writeStatusSet(r, strings.Fields(use))
-		writeSpec(r, "begin_search", "index", []string{"index"}, first)
-		writeSpec(r, "find_keys", "range", []string{"lastkey", "keystep", "limit"}, last, cmd.Keys.Step, 0)
+		switch movable := cmd.hasMovableKeys() && (cmd.Keys.First == 0 || first > cmd.Keys.Last); {
+		case !movable:
+			writeSpec(r, "begin_search", "index", []string{"index"}, first)
+			writeSpec(r, "find_keys", "range", []string{"lastkey", "keystep", "limit"}, last, cmd.Keys.Step, 0)
+		case cmd.keyCountAt > 0:
+			writeSpec(r, "begin_search", "index", []string{"index"}, cmd.keyCountAt)
+			writeSpec(r, "find_keys", "keynum", []string{"keynumidx", "firstkey", "keystep"}, 0, 1, 1)
+		default: // clients then ask COMMAND GETKEYS
+			writeSpec(r, "begin_search", "unknown", nil)
+			writeSpec(r, "find_keys", "unknown", nil)
+		}
 	}
 }
 

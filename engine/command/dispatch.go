@@ -1,6 +1,12 @@
 package command
 
-import "terrace/engine"
+import (
+	"errors"
+	"time"
+
+	"terrace/engine"
+	"terrace/engine/tree"
+)
 
 // maxBatch bounds how many commands are prefetched and admitted together.
 const maxBatch = 128
@@ -9,7 +15,10 @@ const maxBatch = 128
 type step struct {
 	cmd     *Command
 	args    [][]byte
+	db      int
 	access  engine.Access
+	gated   bool
+	probed  bool  // and it missed no page
 	refusal error // the reply, if the handler is not to run
 }
 
@@ -74,9 +83,10 @@ func (c *Call) enqueue(cmd *Command, db int, args [][]byte) {
 	if cmd.vary != nil {
 		access, _ = cmd.vary(args)
 	}
-	c.batch = append(c.batch, step{cmd: cmd, args: args, access: access})
-	if cmd.locksKeys() {
-		for _, key := range cmd.Keys.pick(args, &c.keys) {
+	gated := cmd.Flags&exclusive != 0 || cmd.needsGate != nil && cmd.needsGate(args)
+	c.batch = append(c.batch, step{cmd: cmd, args: args, db: db, access: access, gated: gated})
+	if cmd.locksKeys() && !gated {
+		for _, key := range cmd.keys(args, &c.keys) {
 			c.Session.Hint(db, key, access)
 		}
 	}
@@ -103,11 +113,11 @@ func (c *Call) runBatch() error {
 		c.Last = s.cmd
 		if s.refusal != nil {
 			c.refuse(s)
-		} else if err := c.execute(s); err != nil {
+		} else if err := c.execute(i); err != nil {
 			if c.streaming {
 				return err
 			}
-			c.Reply.Buf = c.Reply.Buf[:c.replyStart]
+			c.discardReply()
 			c.replyError(err)
 		}
 		if c.Closing {
@@ -132,36 +142,93 @@ func (c *Call) refuse(s *step) {
 	c.replyError(s.refusal)
 }
 
-// execute runs one handler under its locks, and logs what it changed.
-func (c *Call) execute(s *step) error {
-	cmd := s.cmd
-	c.Args, c.Last, c.effect, c.effectAccess = s.args, cmd, c.effect[:0], s.access
-	c.replyStart, c.streaming = len(c.Reply.Buf), false
+// execute runs a step of the batch to its end.
+func (c *Call) execute(i int) error {
+	s := &c.batch[i]
 	c.Commands++
+	for {
+		err := c.attempt(s)
+		switch {
+		case err == nil:
+			if c.spill.size > 0 {
+				err = c.sendSpilled()
+			}
+		case errors.Is(err, tree.ErrRetry):
+			c.discardReply()
+			c.Session.Retry(func() { c.probe(c.batch[i+1:]) })
+			continue
+		case errors.Is(err, errBlocked):
+			if err = c.awaitTurn(s); errors.Is(err, errBlocked) {
+				continue
+			}
+		}
+		c.Session.End()
+		c.blocked.deadline = time.Time{}
+		return err
+	}
+}
+
+// attempt runs the handler once, under its locks, and logs what it changed.
+func (c *Call) attempt(s *step) error {
+	cmd := s.cmd
+	c.Args, c.Last, c.effectAccess = s.args, cmd, s.access
+	c.effect, c.effectStarts, c.numbers = c.effect[:0], c.effectStarts[:0], c.numbers[:0]
+	c.replyStart, c.streaming = len(c.Reply.Buf), false
 	switch {
-	case cmd.locksKeys():
-		c.Session.Lock(cmd.Keys.pick(s.args, &c.keys), s.access)
-	case cmd.Flags&exclusive != 0:
+	case s.gated && cmd.hasKeys():
+		c.Session.LockAll(cmd.keys(s.args, &c.keys)...)
+	case s.gated:
 		c.Session.LockAll()
+	case cmd.locksKeys():
+		c.Session.Lock(cmd.keys(s.args, &c.keys), s.access)
 	default:
 		return cmd.Run(c)
 	}
 	err := cmd.Run(c)
-	if cmd.Flags&Write != 0 && c.Session.Changed() {
+	if c.Session.Changed() {
 		c.logEffect()
+	}
+	if cmd.Flags&Blocking != 0 {
+		c.updateQueues(err)
 	}
 	c.Session.Unlock()
 	return err
 }
 
+// probe finds out which cold pages the coming commands need first, so that one wait for
+// the disk serves them all.
+func (c *Call) probe(coming []step) {
+	defer c.Session.Select(c.Session.DB())
+	for i := range coming {
+		s := &coming[i]
+		if s.probed || s.refusal != nil || s.gated || !s.cmd.locksKeys() || s.cmd.Flags&Blocking != 0 || s.access == engine.Overwrite {
+			continue
+		}
+		c.Session.Select(s.db)
+		missed, room := c.Session.Probe(func() {
+			_ = c.attempt(s)
+			c.discardReply()
+		})
+		if s.probed = !missed; !room {
+			return
+		}
+	}
+}
+
 func (c *Call) logEffect() {
-	if len(c.effect) > 0 {
-		c.Session.Log(c.effectAccess, c.effect...)
+	if len(c.effect) == 0 {
+		// The client's name for the command may come from rename-command.
+		called := c.Args[0]
+		c.Args[0] = c.Last.logName
+		c.Session.Log(c.effectAccess, c.Args)
+		c.Args[0] = called
 		return
 	}
-	// The client's name for the command may come from rename-command.
-	called := c.Args[0]
-	c.Args[0] = c.Last.logName
-	c.Session.Log(c.effectAccess, c.Args...)
-	c.Args[0] = called
+	start := 0
+	c.effects = c.effects[:0]
+	for _, end := range c.effectStarts {
+		c.effects, start = append(c.effects, c.effect[start:end]), end
+	}
+	c.effects = append(c.effects, c.effect[start:])
+	c.Session.Log(c.effectAccess, c.effects...)
 }

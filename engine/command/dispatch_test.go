@@ -25,7 +25,7 @@ func newCall(t testing.TB) *command.Call {
 
 func requests(lines ...string) (all [][][]byte) {
 	for _, line := range lines {
-		all = append(all, request(line))
+		all = append(all, encoded(line))
 	}
 	return all
 }
@@ -141,7 +141,7 @@ func BenchmarkPipeline(b *testing.B) {
 			var pipeline [][][]byte
 			for i := range 16 {
 				require.NoError(b, table.Run(c, requests(fmt.Sprintf("SET key:%d value", i))))
-				pipeline = append(pipeline, request(fmt.Sprintf(format, i)))
+				pipeline = append(pipeline, encoded(fmt.Sprintf(format, i)))
 			}
 			for b.Loop() {
 				c.Reply.Buf = c.Reply.Buf[:0]

@@ -18,8 +18,11 @@ const (
 	ErrSyntax     Error = "ERR syntax error"
 	ErrNotInteger Error = "ERR value is not an integer or out of range"
 
-	errNoAuth     Error = "NOAUTH Authentication required."
-	errSameObject Error = "ERR source and destination objects are the same"
+	errWrongType   Error = "WRONGTYPE Operation against a key holding the wrong kind of value"
+	errNoSuchKey   Error = "ERR no such key"
+	errNotPositive Error = "ERR value is out of range, must be positive"
+	errNoAuth      Error = "NOAUTH Authentication required."
+	errSameObject  Error = "ERR source and destination objects are the same"
 )
 
 // maxQuoted bounds how much of a client's text an error repeats.

@@ -3,7 +3,7 @@ package command
 import (
 	"math"
 
-	"terrace/engine"
+	"terrace/engine/value"
 )
 
 func expireCommands() []Command {
@@ -74,20 +74,19 @@ func (c *Call) isPast(deadline int64) bool {
 	return deadline <= c.Session.Now() && !c.Session.Replaying()
 }
 
-func (c *Call) setDeadline(key []byte, h engine.Head, deadline int64) error {
+func (c *Call) setDeadline(key []byte, deadline int64) error {
 	if c.isPast(deadline) {
 		return c.remove(key)
 	}
-	h.ExpireAt = max(deadline, 1) // 0 would mean none
-	c.Session.Set(key, h)
-	c.logAs(wordPexpireat, key, c.number(h.ExpireAt))
+	deadline = max(deadline, 1) // 0 would mean none
+	c.Session.SetExpiry(key, deadline)
+	c.logAs(wordPexpireat, key, c.number(deadline))
 	return nil
 }
 
-func (c *Call) clearDeadline(key []byte, h engine.Head) {
+func (c *Call) clearDeadline(key []byte, h value.Head) {
 	if h.ExpireAt != 0 {
-		h.ExpireAt = 0
-		c.Session.Set(key, h)
+		c.Session.SetExpiry(key, 0)
 		c.logAs(wordPersist, key)
 	}
 }
@@ -142,7 +141,7 @@ func expire(clock clock) func(*Call) error {
 			return err
 		}
 		c.Reply.Int(1)
-		return c.setDeadline(c.Args[1], h, deadline)
+		return c.setDeadline(c.Args[1], deadline)
 	}
 }
 

@@ -14,42 +14,53 @@ const (
 	farFuture = 8_000_000_000
 )
 
-// templates are the workload's commands. Each lower-case word is replaced by a
-// random argument; one that ends in "?" may be left out.
-var templates = []string{
-	"SET key value", "SET key value", "SET key integer", "SET key value condition? get? deadline?", "SET key value get? KEEPTTL condition?",
-	"SET key value deadline deadline?", "SETNX key value", "SETEX key seconds value", "PSETEX key milliseconds value",
-	"GETSET key value", "MSET key value key integer key value", "MSETNX key value key value",
-	"GET key", "GET key", "MGET key key key", "GETDEL key", "GETEX key deadline?", "GETEX key PERSIST",
-	"STRLEN key", "GETRANGE key offset offset", "SUBSTR key offset offset", "APPEND key value", "SETRANGE key offset value",
-	"INCR key", "DECR key", "INCRBY key integer", "DECRBY key integer", "INCRBYFLOAT floatkey float", "GET floatkey",
-	"LCS key key", "LCS key key LEN", "LCS key key IDX", "LCS key key IDX MINMATCHLEN offset WITHMATCHLEN",
-	"DEL key key?", "UNLINK key key?", "EXISTS key key?", "TOUCH key key?", "TYPE key", "OBJECT ENCODING key",
-	"RENAME key key", "RENAMENX key key", "COPY key key replace?", "COPY key key DB db replace?", "MOVE key db",
-	"EXPIRE key seconds comparison?", "PEXPIRE key milliseconds comparison?", "EXPIRE key -1 comparison?",
-	"EXPIREAT key unixseconds comparison? comparison?", "PEXPIREAT key unixmilliseconds comparison?", "PERSIST key",
-	"TTL key", "PTTL key", "EXPIRETIME key", "PEXPIRETIME key",
-	"KEYS pattern", "SCAN 0 MATCH k3 COUNT 100000", "DBSIZE", "SELECT db", "PING value?", "ECHO value",
+// A family is the random commands for one type.
+type family struct {
+	name string
+	// In a template, a word that is in words, or that generator.argument knows, is replaced
+	// by random arguments. One that ends in "?" may be left out.
+	templates []string
+	words     map[string]func(*generator) []any
+	// comparable, if set, takes out of a reply what may differ between two right answers,
+	// such as order or the time. It is called for this family's requests only.
+	comparable func(request []any, reply string) string
+	// notInValkey, if set, picks requests on whose replies Valkey has left Redis's rules.
+	// They must change the data in the same way.
+	notInValkey func(request []any) bool
+}
+
+// keyTemplates treat a family's keys as keys.
+var keyTemplates = []string{
+	"DEL key", "TYPE key", "EXISTS key key?", "OBJECT ENCODING key", "OBJECT ENCODING key", "RENAME key key", "COPY key key replace?",
+	"COPY key key DB db replace?", "MOVE key db", "EXPIREAT key unixseconds", "PERSIST key", "EXPIRETIME key", "SET key text",
 }
 
 var rareTemplates = []string{"SWAPDB db db", "SWAPDB db db", "SWAPDB db db", "FLUSHDB", "FLUSHDB ASYNC", "FLUSHALL"}
 
 type generator struct {
 	*rand.Rand
+	family    *family // of the command that is being made
 	durations int
 }
 
+// A request knows its family, unless it is of none.
+type request struct {
+	args   []any
+	family *family
+}
+
 // workload returns pipelines. Each chooses its protocol and database first.
-func workload(seed uint64, pipelines int) (all [][][]any) {
+func workload(seed uint64, pipelines int, families []*family) (all [][]request) {
 	g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 	for range pipelines {
-		pipeline := [][]any{{"HELLO", 2 + g.IntN(2)}, {"SELECT", g.IntN(workloadDatabases)}}
+		// Values grow only if most of the work is in one database.
+		pipeline := []request{{args: []any{"HELLO", 2 + g.IntN(2)}}, {args: []any{"SELECT", g.IntN(workloadDatabases) * g.IntN(2)}}}
 		length := 1 + g.IntN(30)
 		if g.IntN(25) == 0 {
 			length = 300 // several batches
 		}
 		for range length {
-			pipeline = append(pipeline, g.command())
+			pipeline = append(pipeline, g.request(families[g.IntN(len(families))]))
 		}
 		all = append(all, pipeline)
 	}
@@ -58,15 +69,24 @@ func workload(seed uint64, pipelines int) (all [][][]any) {
 
 func (g *generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
 
-func (g *generator) command() (args []any) {
-	template := g.pick(templates...)
-	if g.IntN(200) == 0 {
-		template = g.pick(rareTemplates...)
+func (g *generator) request(f *family) request {
+	g.family = f
+	switch n := g.IntN(400); {
+	case n == 0:
+		return request{args: g.command(g.pick(rareTemplates...))}
+	case n < 24:
+		return request{args: g.command(g.pick(keyTemplates...))}
 	}
+	return request{g.command(g.pick(f.templates...)), f}
+}
+
+func (g *generator) command(template string) (args []any) {
 	for word := range strings.FieldsSeq(template) {
 		word, optional := strings.CutSuffix(word, "?")
 		switch {
 		case optional && g.IntN(2) == 0:
+		case g.family.words[word] != nil:
+			args = append(args, g.family.words[word](g)...)
 		case word == "deadline":
 			option, unit, _ := strings.Cut(g.pick("EX seconds", "PX milliseconds", "EXAT unixseconds", "PXAT unixmilliseconds"), " ")
 			args = append(args, option, g.argument(unit))
@@ -101,6 +121,8 @@ func (g *generator) argument(word string) string {
 		return fmt.Sprint("k", g.IntN(12))
 	case "floatkey":
 		return fmt.Sprint("f", g.IntN(2))
+	case "text":
+		return "text"
 	case "value":
 		return g.value()
 	case "integer":
@@ -136,6 +158,31 @@ func (g *generator) argument(word string) string {
 func (g *generator) duration() int {
 	g.durations++
 	return 1000 * (1 + g.durations*7919%100_003)
+}
+
+// several returns from one to most results of next, and usually few.
+func (g *generator) several(most int, next func() []any) (args []any) {
+	for range 1 + g.IntN(1+g.IntN(1+g.IntN(most))) {
+		args = append(args, next()...)
+	}
+	return args
+}
+
+// element returns one of about n members, fields or values. A few are integers, empty, or
+// longer than a listpack's limit or a page.
+func (g *generator) element(n int) string {
+	switch i := g.IntN(n); {
+	case i == 7:
+		return ""
+	case i%500 == 499:
+		return strings.Repeat(fmt.Sprint("huge", i), 6000)
+	case i%50 == 49:
+		return strings.Repeat(fmt.Sprint("long\x00\r\n", i), i%700/10+3)
+	case i%3 == 0:
+		return strconv.Itoa(i*i*i - 30)
+	default:
+		return fmt.Sprint("element", i)
+	}
 }
 
 func (g *generator) value() string {

@@ -80,17 +80,42 @@ func readable(request []any, reply string) string {
 	return strings.TrimSpace(text)
 }
 
+// unordered is a reply in readable form, with its elements sorted in groups of that many.
+func unordered(reply string, group int) string {
+	kind := reply[0]
+	header, rest, _ := strings.Cut(reply, "\r\n")
+	if !strings.ContainsRune("*~%", rune(kind)) {
+		return reply
+	}
+	var groups []string
+	for i := 0; rest != ""; i++ {
+		if i%group == 0 {
+			groups = append(groups, "")
+		}
+		var element string
+		element, rest = render(rest, false)
+		groups[len(groups)-1] += element + " "
+	}
+	slices.Sort(groups)
+	return fmt.Sprint(header, groups)
+}
+
 func render(reply string, sorted bool) (text, rest string) {
 	line, rest, _ := strings.Cut(reply, "\r\n")
 	n, _ := strconv.Atoi(line[1:])
 	switch kind := line[0]; {
 	case kind == '+' || kind == ':':
 		return line[1:], rest
-	case n < 0:
+	case kind == ',' || kind == '#':
+		return line, rest
+	case n < 0 || kind == '_':
 		return "nil", rest
 	case kind == '$':
 		return strconv.Quote(rest[:n]), rest[n+2:]
-	case kind == '*':
+	case kind == '*' || kind == '~' || kind == '%':
+		if kind == '%' {
+			n *= 2
+		}
 		elements := make([]string, n)
 		for i := range elements {
 			elements[i], rest = render(rest, false)
@@ -127,7 +152,7 @@ func listing(folder fs.FS) (files []string) {
 
 // startWithFailingTables starts a server on which one kind of operation fails
 // for the disk tier's tables, whenever the switch is on.
-func startWithFailingTables(t *testing.T, kind errorfs.OpKind) (*servertest.Server, *atomic.Bool) {
+func startWithFailingTables(t *testing.T, kind errorfs.OpKind, args ...string) (*servertest.Server, *atomic.Bool) {
 	failing := new(atomic.Bool)
 	disk := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if failing.Load() && op.Kind == kind && strings.HasSuffix(op.Path, ".sst") {
@@ -135,7 +160,7 @@ func startWithFailingTables(t *testing.T, kind errorfs.OpKind) (*servertest.Serv
 		}
 		return nil
 	}))
-	s := servertest.StartWith(t, server.Options{FS: disk}, "--disk-direct-io", "no")
+	s := servertest.StartWith(t, server.Options{FS: disk}, append(args, "--disk-direct-io", "no")...)
 	t.Cleanup(func() { failing.Store(false) })
 	return s, failing
 }

@@ -131,7 +131,10 @@ func (t *Table) keysOf(line [][]byte) (keys [][]byte, use string, err error) {
 	if cmd.vary != nil {
 		_, use = cmd.vary(line)
 	}
-	return cmd.Keys.pick(line, &keys), use, nil
+	if keys = cmd.keys(line, &keys); len(keys) == 0 {
+		return nil, "", Error("ERR Invalid arguments specified for command")
+	}
+	return keys, use, nil
 }
 
 func (t *Table) commandGetKeys(c *Call) error {

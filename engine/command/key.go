@@ -3,7 +3,7 @@ package command
 import (
 	"bytes"
 
-	"terrace/engine"
+	"terrace/engine/value"
 )
 
 func keyCommands() []Command {
@@ -37,7 +37,7 @@ func (c *Call) remove(key []byte) error {
 }
 
 // countFound looks up every argument with Get or Peek.
-func (c *Call) countFound(lookUp func(key []byte) (engine.Head, bool, error)) (n int, err error) {
+func (c *Call) countFound(lookUp func(key []byte) (value.Head, bool, error)) (n int, err error) {
 	for _, key := range c.Args[1:] {
 		_, found, err := lookUp(key)
 		if err != nil {
@@ -76,12 +76,8 @@ func del(c *Call) error {
 }
 
 func typeOf(c *Call) error {
-	h, found, err := c.Session.Peek(c.Args[1])
-	if found {
-		c.Reply.Status(h.Kind.Type())
-	} else {
-		c.Reply.Status("none")
-	}
+	h, _, err := c.Session.Peek(c.Args[1])
+	c.Reply.Status(h.Kind.Type().String())
 	return err
 }
 
@@ -104,14 +100,11 @@ func (c *Call) rename(replace bool) (renamed bool, err error) {
 	case err != nil:
 		return false, err
 	case !found:
-		return false, Error("ERR no such key")
+		return false, errNoSuchKey
 	case bytes.Equal(from, to):
 		return false, nil
 	}
-	if renamed, err = c.place(c.Session.DB(), to, h, replace); renamed {
-		_, err = c.Session.Delete(from)
-	}
-	return renamed, err
+	return c.transfer(from, h, c.Session.DB(), to, replace)
 }
 
 func copyKey(c *Call) (err error) {
@@ -135,7 +128,15 @@ func copyKey(c *Call) (err error) {
 	}
 	h, copied, err := c.Session.Get(from)
 	if copied {
-		copied, err = c.place(db, to, h, replace)
+		copied, err = c.mayPlace(db, to, replace)
+	}
+	if copied && h.Kind.Paged() {
+		if h, err = c.values().Duplicate(h); err != nil {
+			return err
+		}
+	}
+	if copied {
+		c.place(db, to, h)
 	}
 	c.replyBool(copied)
 	return err
@@ -152,22 +153,31 @@ func move(c *Call) error {
 	}
 	h, moved, err := c.Session.Peek(key)
 	if moved {
-		moved, err = c.place(db, key, h, false)
-	}
-	if moved {
-		_, err = c.Session.Delete(key)
+		moved, err = c.transfer(key, h, db, key, false)
 	}
 	c.replyBool(moved)
 	return err
 }
 
-// place stores h at a key of any database, if the key is free or may be replaced.
-func (c *Call) place(db int, key []byte, h engine.Head, replace bool) (placed bool, err error) {
+// transfer moves a key's head, and with it the pages, to a key of any database.
+func (c *Call) transfer(from []byte, h value.Head, db int, to []byte, replace bool) (moved bool, err error) {
+	if moved, err = c.mayPlace(db, to, replace); moved {
+		c.place(db, to, h)
+		c.Session.Update(from, value.Head{})
+	}
+	return moved, err
+}
+
+// mayPlace reports whether a key of any database is free, or may be replaced.
+func (c *Call) mayPlace(db int, key []byte, replace bool) (bool, error) {
 	defer c.Session.Select(c.Session.DB())
 	c.Session.Select(db)
-	if _, taken, err := c.Session.Peek(key); err != nil || taken && !replace {
-		return false, err
-	}
+	_, taken, err := c.Session.Peek(key)
+	return err == nil && (replace || !taken), err
+}
+
+func (c *Call) place(db int, key []byte, h value.Head) {
+	defer c.Session.Select(c.Session.DB())
+	c.Session.Select(db)
 	c.Session.Set(key, h)
-	return true, nil
 }

@@ -113,11 +113,11 @@ func TestReplayStopsAtACommandItCannotApply(t *testing.T) {
 		"RENAME a b": "no such key",
 		"MOVE k 16":  "DB index is out of range",
 	} {
-		require.ErrorContains(t, replay(e.NewSession(), []aof.Command{{DB: 2, Args: request(line)}}), cause)
+		require.ErrorContains(t, replay(e.NewSession(), []aof.Command{{DB: 2, Args: encoded(line)}}), cause)
 	}
 }
 
-func request(line string) (args [][]byte) {
+func encoded(line string) (args [][]byte) {
 	for word := range strings.FieldsSeq(line) {
 		args = append(args, []byte(word))
 	}

@@ -1,6 +1,9 @@
 package command
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 func objectCommands() []Command {
 	const flags = ReadOnly | noTouch
@@ -16,6 +19,12 @@ func objectCommands() []Command {
 			{Name: "refcount", Arity: 3, Flags: flags, Keys: secondArg, KeyUse: "RO", Run: objectRefcount,
 				Syntax: "key", Summary: "Count the references to the value: 1, as values are never shared."},
 		},
+	}, {
+		Name: "memory", Arity: -2, Group: "server", Summary: "Look at the use of memory.",
+		Subcommands: []Command{
+			{Name: "usage", Arity: -3, Flags: flags, Keys: secondArg, KeyUse: "RO", Run: memoryUsage,
+				Syntax: "key [SAMPLES count]", Summary: "Tell how many bytes a key takes when all of it is in memory. No sampling is needed."},
+		},
 	}}
 }
 
@@ -29,6 +38,25 @@ func objectEncoding(c *Call) error {
 	h, found, err := c.Session.Peek(c.Args[2])
 	if found {
 		c.Reply.BulkString(h.Kind.Encoding())
+	} else {
+		c.Reply.Null()
+	}
+	return err
+}
+
+func memoryUsage(c *Call) error {
+	const recordOverhead = 20
+	for options := c.Args[3:]; len(options) > 0; options = options[2:] {
+		if len(options) < 2 || !is(options[0], "samples") {
+			return ErrSyntax
+		}
+		if n, err := parseInt(options[1]); err != nil || n < 0 {
+			return cmp.Or[error](err, ErrSyntax)
+		}
+	}
+	h, found, err := c.Session.Peek(c.Args[2])
+	if found {
+		c.Reply.Int(int64(recordOverhead+len(c.Args[2])+len(h.Value)) + h.PageBytes())
 	} else {
 		c.Reply.Null()
 	}

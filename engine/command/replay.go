@@ -37,11 +37,14 @@ func (t *Table) replay(c *Call, batch []aof.Command) error {
 		}
 		c.enqueue(cmd, logged.DB, logged.Args)
 	}
+	if err := c.Session.Admit(); err != nil {
+		return err
+	}
 	c.Session.Prefetch()
 	for i, logged := range batch {
 		c.Session.Select(logged.DB)
 		c.Reply.Buf = c.Reply.Buf[:0]
-		if err := c.execute(&c.batch[i]); err != nil {
+		if err := c.execute(i); err != nil {
 			return replayError(logged, err)
 		}
 	}

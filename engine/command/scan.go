@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"math"
 	"strconv"
+	"strings"
 
 	"terrace/codec"
-	"terrace/engine"
+	"terrace/engine/value"
 )
 
 func scanCommands() []Command {
@@ -23,38 +24,48 @@ func scanCommands() []Command {
 const defaultScanCount = 10
 
 type scanOptions struct {
-	pattern  []byte
+	cursor   uint64
+	pattern  []byte // nil matches all
 	count    int
-	typeName []byte
-	anyType  bool
+	typeName []byte // nil matches all
+	noValues bool
 }
 
-func parseScanOptions(args [][]byte) (scanOptions, error) {
-	o := scanOptions{pattern: []byte("*"), count: defaultScanCount, anyType: true}
-	for ; len(args) > 0; args = args[2:] {
-		switch name := args[0]; {
-		case is(name, "novalues"):
-			return o, Error("ERR NOVALUES option can only be used in HSCAN")
-		case len(args) < 2:
-			return o, ErrSyntax
+func (o *scanOptions) matches(name []byte) bool {
+	return o.pattern == nil || codec.Match(o.pattern, name, false)
+}
+
+// parse takes the options of SCAN, for TypeNone, or those of a scan of that type.
+func (o *scanOptions) parse(args [][]byte, of value.Type) error {
+	for o.count = defaultScanCount; len(args) > 0; args = args[1:] {
+		name := args[0]
+		if is(name, "novalues") {
+			if o.noValues = true; of != value.TypeHash {
+				return Error("ERR NOVALUES option can only be used in HSCAN")
+			}
+			continue
+		}
+		switch args = args[1:]; {
+		case len(args) == 0:
+			return ErrSyntax
 		case is(name, "match"):
-			o.pattern = args[1]
-		case is(name, "type"):
-			o.typeName, o.anyType = args[1], false
+			o.pattern = append([]byte{}, args[0]...)
+		case is(name, "type") && of == value.TypeNone:
+			o.typeName = append([]byte{}, args[0]...)
 		case is(name, "count"):
-			count, err := parseInt(args[1])
+			count, err := parseInt(args[0])
 			if err != nil {
-				return o, err
+				return err
 			}
 			if count < 1 {
-				return o, ErrSyntax
+				return ErrSyntax
 			}
 			o.count = int(min(count, math.MaxInt32))
 		default:
-			return o, ErrSyntax
+			return ErrSyntax
 		}
 	}
-	return o, nil
+	return nil
 }
 
 // parseCursor is as lenient as C's strtoul, which Redis uses here.
@@ -67,29 +78,52 @@ func parseCursor(arg []byte) (uint64, error) {
 	return cursor, nil
 }
 
-func scan(c *Call) error {
-	cursor, err := parseCursor(c.Args[1])
-	if err != nil {
+func scan(c *Call) (err error) {
+	var o scanOptions
+	if o.cursor, err = parseCursor(c.Args[1]); err != nil {
 		return err
 	}
-	o, err := parseScanOptions(c.Args[2:])
-	if err != nil {
+	if err := o.parse(c.Args[2:], value.TypeNone); err != nil {
 		return err
 	}
-	// The reply starts with the cursor and the count, which are known last.
-	found, n := codec.Reply{Buf: c.scratch[:0]}, 0
-	next, err := c.Session.Scan(cursor, o.count, func(key []byte, kind engine.Kind) {
-		if (o.anyType || is(o.typeName, kind.Type())) && codec.Match(o.pattern, key, false) {
-			found.Bulk(key)
+	start, n := c.deferHeader(), 0
+	next, err := c.Session.Scan(o.cursor, o.count, func(key []byte, kind value.Kind) {
+		if (o.typeName == nil || is(o.typeName, strings.ToLower(kind.Type().String()))) && o.matches(key) {
+			c.Reply.Bulk(key)
 			n++
 		}
 	})
-	c.scratch = found.Buf
-	c.Reply.Array(2)
-	c.Reply.BulkString(strconv.FormatUint(next, 10))
-	c.Reply.Array(n)
-	c.Reply.Buf = append(c.Reply.Buf, found.Buf...)
+	c.setScanHeader(start, next, n)
 	return err
+}
+
+// scanValue is HSCAN, SSCAN or ZSCAN. walk replies with the elements that match, and
+// returns their number and the next cursor.
+func (c *Call) scanValue(of value.Type, walk func(h value.Head, o *scanOptions) (n int, next uint64, err error)) (err error) {
+	var o scanOptions
+	if o.cursor, err = parseCursor(c.Args[2]); err != nil {
+		return err
+	}
+	h, err := c.open(c.Args[1], of)
+	if err != nil {
+		return err
+	}
+	start, n, next := c.deferHeader(), 0, uint64(0)
+	if h.Exists() {
+		if err = o.parse(c.Args[3:], of); err == nil {
+			n, next, err = walk(h, &o)
+		}
+	}
+	c.setScanHeader(start, next, n)
+	return err
+}
+
+func (c *Call) setScanHeader(start headerPlace, next uint64, n int) {
+	c.setHeader(start, func(r *codec.Reply) {
+		r.Array(2)
+		r.BulkInt(int64(next))
+		r.Array(n)
+	})
 }
 
 func keys(c *Call) error {

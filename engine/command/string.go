@@ -5,6 +5,7 @@ import (
 
 	"terrace/codec"
 	"terrace/engine"
+	"terrace/engine/value"
 )
 
 func stringCommands() []Command {
@@ -56,24 +57,24 @@ const (
 )
 
 // newString encodes a value that a client gave whole.
-func newString(value []byte, expireAt int64) engine.Head {
-	kind := textKind(value)
-	if _, ok := codec.ParseInt(value); ok {
-		kind = engine.StringInt
+func newString(text []byte, expireAt int64) value.Head {
+	kind := textKind(text)
+	if _, ok := codec.ParseInt(text); ok {
+		kind = value.StringInt
 	}
-	return engine.Head{Kind: kind, ExpireAt: expireAt, Value: value}
+	return value.Head{Kind: kind, ExpireAt: expireAt, Value: text}
 }
 
-func textKind(value []byte) engine.Kind {
-	if len(value) <= maxEmbedded {
-		return engine.StringEmbedded
+func textKind(text []byte) value.Kind {
+	if len(text) <= maxEmbedded {
+		return value.StringEmbedded
 	}
-	return engine.StringRaw
+	return value.StringRaw
 }
 
 // store sets a string and logs it as an unconditional SET, which is replayed
 // without reading the old value from disk.
-func (c *Call) store(key []byte, h engine.Head) {
+func (c *Call) store(key []byte, h value.Head) {
 	c.Session.Set(key, h)
 	c.effectAccess = engine.Overwrite
 	if h.ExpireAt == 0 {
@@ -84,7 +85,7 @@ func (c *Call) store(key []byte, h engine.Head) {
 }
 
 // replyString replies with the string at key, or null.
-func (c *Call) replyString(key []byte) (h engine.Head, found bool, err error) {
+func (c *Call) replyString(key []byte) (h value.Head, found bool, err error) {
 	if h, found, err = c.Session.Get(key); found {
 		c.Reply.Bulk(h.Value)
 	} else {
@@ -130,7 +131,7 @@ func getex(c *Call) error {
 		if err != nil {
 			return err
 		}
-		return c.setDeadline(key, h, at)
+		return c.setDeadline(key, at)
 	case o.has(optionPersist):
 		c.clearDeadline(key, h)
 	}
@@ -164,7 +165,7 @@ func set(c *Call) error {
 		}
 	}
 
-	var old engine.Head
+	var old value.Head
 	var found bool
 	if o.has(optionGet) {
 		old, found, err = c.replyString(key)
@@ -325,7 +326,7 @@ func setrange(c *Call) error {
 }
 
 // writeAt stores h with patch at offset, and replies with the new length.
-func (c *Call) writeAt(key []byte, h engine.Head, offset int64, patch []byte) error {
+func (c *Call) writeAt(key []byte, h value.Head, offset int64, patch []byte) error {
 	if offset > c.MaxBulk-int64(len(patch)) {
 		return Error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
 	}
@@ -336,7 +337,7 @@ func (c *Call) writeAt(key []byte, h engine.Head, offset int64, patch []byte) er
 	c.scratch = slices.Grow(c.scratch[:0], length)[:length]
 	clear(c.scratch[copy(c.scratch, h.Value):])
 	copy(c.scratch[offset:], patch)
-	c.Session.Set(key, engine.Head{Kind: engine.StringRaw, ExpireAt: h.ExpireAt, Value: c.scratch})
+	c.Session.Set(key, value.Head{Kind: value.StringRaw, ExpireAt: h.ExpireAt, Value: c.scratch})
 	c.Reply.Int(int64(length))
 	return nil
 }

@@ -22,8 +22,23 @@ type binding struct {
 func NewTable(extra ...[]Command) *Table {
 	t := new(Table)
 	own := [][]Command{
-		stringCommands(), counterCommands(), lcsCommands(), keyCommands(), expireCommands(), scanCommands(),
-		objectCommands(), databaseCommands(), connectionCommands(), tierCommands(), t.introspectionCommands(),
+		// The keyspace and the server.
+		keyCommands(), expireCommands(), scanCommands(), objectCommands(), databaseCommands(),
+		connectionCommands(), tierCommands(), t.introspectionCommands(),
+
+		// Strings, and what is kept in them.
+		stringCommands(), counterCommands(), lcsCommands(),
+
+		// Lists.
+
+		// Hashes.
+
+		// Sets.
+
+		// Sorted sets.
+
+		// Streams.
+
 	}
 	for _, cmd := range slices.Concat(append(own, extra...)...) {
 		cmd.complete()
@@ -39,6 +54,8 @@ func NewTable(extra ...[]Command) *Table {
 // complete fills in what follows from a row.
 func (cmd *Command) complete() {
 	cmd.access = cmd.Flags.access()
+	oneKey := cmd.Keys.First > 0 && cmd.Keys.First == cmd.Keys.Last && !cmd.hasMovableKeys() && cmd.needsGate == nil
+	cmd.detaches = oneKey && cmd.Flags&ReadOnly != 0
 	cmd.logName = []byte(strings.ToUpper(cmd.parentWord()))
 	if len(cmd.Subcommands) == 0 {
 		return

@@ -13,6 +13,8 @@ func tierCommands() []Command {
 				Syntax: "key [key ...]", Summary: "Move keys out of memory, and count those that left."},
 			{Name: "demoteall", Arity: 2, Flags: moves | Admin, Run: tierDemoteAll,
 				Summary: "Move the keys of every database out of memory, and count those that left."},
+			{Name: "check", Arity: 2, Flags: moves | Admin, Run: tierCheck,
+				Summary: "Read all the data, and verify its trees, its counts and that no page is lost or leaked. Writers may have to wait."},
 			{Name: "warm", Arity: 3, Flags: moves | Admin, Run: tierWarm,
 				Syntax: "pattern", Summary: "Load the keys that match a pattern into memory, and count them."},
 		},
@@ -29,6 +31,16 @@ func tierWhere(c *Call) error {
 	default:
 		c.Reply.Status("disk")
 	}
+	return err
+}
+
+func tierCheck(c *Call) error {
+	inUse, freed, err := c.Session.Engine().CheckPages()
+	c.Reply.Map(2)
+	c.Reply.BulkString("pages")
+	c.Reply.Int(int64(inUse))
+	c.Reply.BulkString("freed")
+	c.Reply.Int(int64(freed))
 	return err
 }
 

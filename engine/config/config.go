@@ -13,6 +13,8 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/pbnjay/memory"
+
+	"terrace/engine/value"
 )
 
 // Config is an immutable snapshot of the settings that have an effect. Its
@@ -50,6 +52,8 @@ type Config struct {
 	LFULogFactor     int
 	LFUDecayTime     int // minutes
 	Hz               int
+
+	Limits value.Limits
 
 	AppendOnly          bool
 	AppendFsync         string

@@ -55,14 +55,9 @@ var inert = slices.Concat(
 	rows(integer(0, 1000), live, `active-defrag-threshold-lower=10 active-defrag-threshold-upper=100`),
 	rows(integer(0, 100), live, `maxmemory-eviction-tenacity=10`),
 	rows(integer(1, 10), live, `active-expire-effort=1`),
-	rows(anyInteger, live, `list-max-listpack-size|list-max-ziplist-size=-2`),
 	rows(count, live, `active-defrag-cycle-us=500 list-compress-depth=0 array-sparse-kmax=10 array-sparse-kmin=5`),
 	rows(positive, live, `active-defrag-max-scan-fields=1000 array-slice-size=4096 stream-idmp-duration=100 stream-idmp-maxsize=100`),
-	rows(largeCount, live, `hash-max-listpack-entries|hash-max-ziplist-entries=512 set-max-intset-entries=512
-		set-max-listpack-entries=128 set-max-listpack-value=64 zset-max-listpack-entries|zset-max-ziplist-entries=128
-		stream-node-max-entries=100 tracking-table-max-keys=1000000`),
-	rows(size(0), live, `hash-max-listpack-value|hash-max-ziplist-value=64 zset-max-listpack-value|zset-max-ziplist-value=64
-		stream-node-max-bytes=4096 hll-sparse-max-bytes=3000`),
+	rows(largeCount, live, `tracking-table-max-keys=1000000`),
 	rows(size(1), live, `active-defrag-ignore-bytes=104857600`),
 
 	// Snapshots and log rewrites.

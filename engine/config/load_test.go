@@ -10,6 +10,8 @@ import (
 
 	"github.com/pbnjay/memory"
 	"github.com/stretchr/testify/require"
+
+	"terrace/engine/value"
 )
 
 // folderWith makes a working directory that holds files, given as names and contents.
@@ -60,6 +62,11 @@ func TestDefaults(t *testing.T) {
 		Dir: dir, DBFilename: "dump.rdb", AppendDirname: "appendonlydir", AppendFilename: "appendonly.aof",
 		LogLevel: "notice", Databases: 16,
 		MaxMemory: got.MaxMemory, MaxMemoryPolicy: "noeviction", MaxMemorySamples: 5, LFULogFactor: 10, LFUDecayTime: 1, Hz: 10,
+		Limits: value.Limits{
+			ListMaxListpackSize: -2, HashMaxListpackEntries: 512, HashMaxListpackValue: 64, SetMaxIntsetEntries: 512,
+			SetMaxListpackEntries: 128, SetMaxListpackValue: 64, ZSetMaxListpackEntries: 128, ZSetMaxListpackValue: 64,
+			StreamNodeMaxEntries: 100, StreamNodeMaxBytes: 4096, HLLSparseMaxBytes: 3000,
+		},
 		AppendOnly: true, AppendFsync: "everysec", DiskDirectIO: true,
 	}, got)
 	require.Equal(t, dir, get(t, s, "dir"))
@@ -99,6 +106,17 @@ maxmemory-samples 12
 lfu-log-factor 13
 lfu-decay-time 14
 hz 9999
+list-max-ziplist-size 21
+hash-max-ziplist-entries 22
+hash-max-listpack-value 23
+set-max-intset-entries 24
+set-max-listpack-entries 25
+set-max-listpack-value 26
+zset-max-listpack-entries 27
+zset-max-ziplist-value 28
+stream-node-max-entries 29
+stream-node-max-bytes 30
+hll-sparse-max-bytes 31
 appendonly no
 appendfsync always
 disk-direct-io no
@@ -113,6 +131,11 @@ debug-demote-interval 15
 		Dir:               dir + "/db", DBFilename: "a.rdb", AppendDirname: "b", AppendFilename: "c.aof",
 		PidFile: "/run/p.pid", LogFile: dir + "/l.log", LogLevel: "warning", Databases: 32768,
 		MaxMemory: 16 << 20, MaxMemoryPolicy: "allkeys-lfu", MaxMemorySamples: 12, LFULogFactor: 13, LFUDecayTime: 14, Hz: 500,
+		Limits: value.Limits{
+			ListMaxListpackSize: 21, HashMaxListpackEntries: 22, HashMaxListpackValue: 23, SetMaxIntsetEntries: 24,
+			SetMaxListpackEntries: 25, SetMaxListpackValue: 26, ZSetMaxListpackEntries: 27, ZSetMaxListpackValue: 28,
+			StreamNodeMaxEntries: 29, StreamNodeMaxBytes: 30, HLLSparseMaxBytes: 31,
+		},
 		AppendFsync: "always", DebugDemoteInterval: 15,
 	}, s.Current())
 	require.Len(t, s.current.Load().values, len(effective), "the file above must name every effective setting")

@@ -181,6 +181,50 @@ var effective = []*setting{{
 	field: func(c *Config) any { return &c.Hz },
 	doc:   "Expiry cycles per second, kept within 1 to 500.",
 }, {
+	name: "list-max-listpack-size", aliases: []string{"list-max-ziplist-size"}, initial: "-2", kind: anyInteger,
+	field: func(c *Config) any { return &c.Limits.ListMaxListpackSize },
+	doc:   "The largest list kept as one listpack: so many elements, or -1 to -5 for 4 to 64 KB.",
+}, {
+	name: "hash-max-listpack-entries", aliases: []string{"hash-max-ziplist-entries"}, initial: "512", kind: largeCount,
+	field: func(c *Config) any { return &c.Limits.HashMaxListpackEntries },
+	doc:   "The most fields of a hash kept as a listpack.",
+}, {
+	name: "hash-max-listpack-value", aliases: []string{"hash-max-ziplist-value"}, initial: "64", kind: size(0),
+	field: func(c *Config) any { return &c.Limits.HashMaxListpackValue },
+	doc:   "The longest field or value of such a hash.",
+}, {
+	name: "set-max-intset-entries", initial: "512", kind: largeCount,
+	field: func(c *Config) any { return &c.Limits.SetMaxIntsetEntries },
+	doc:   "The most members of a set of integers kept as an intset.",
+}, {
+	name: "set-max-listpack-entries", initial: "128", kind: largeCount,
+	field: func(c *Config) any { return &c.Limits.SetMaxListpackEntries },
+	doc:   "The most members of a set kept as a listpack.",
+}, {
+	name: "set-max-listpack-value", initial: "64", kind: largeCount,
+	field: func(c *Config) any { return &c.Limits.SetMaxListpackValue },
+	doc:   "The longest member of such a set.",
+}, {
+	name: "zset-max-listpack-entries", aliases: []string{"zset-max-ziplist-entries"}, initial: "128", kind: largeCount,
+	field: func(c *Config) any { return &c.Limits.ZSetMaxListpackEntries },
+	doc:   "The most members of a sorted set kept as a listpack.",
+}, {
+	name: "zset-max-listpack-value", aliases: []string{"zset-max-ziplist-value"}, initial: "64", kind: size(0),
+	field: func(c *Config) any { return &c.Limits.ZSetMaxListpackValue },
+	doc:   "The longest member of such a sorted set.",
+}, {
+	name: "stream-node-max-entries", initial: "100", kind: largeCount,
+	field: func(c *Config) any { return &c.Limits.StreamNodeMaxEntries },
+	doc:   "The most entries in a node of a stream, which is what `~` trims by; 0 means no limit.",
+}, {
+	name: "stream-node-max-bytes", initial: "4096", kind: size(0),
+	field: func(c *Config) any { return &c.Limits.StreamNodeMaxBytes },
+	doc:   "The most bytes in such a node; 0 means no limit.",
+}, {
+	name: "hll-sparse-max-bytes", initial: "3000", kind: size(0),
+	field: func(c *Config) any { return &c.Limits.HLLSparseMaxBytes },
+	doc:   "The size at which a HyperLogLog becomes dense.",
+}, {
 	name: "appendonly", initial: "yes", kind: yesNo,
 	field: func(c *Config) any { return &c.AppendOnly },
 	doc:   "The log is always written; `no` only stops its periodic syncs.",

@@ -32,6 +32,8 @@ func clientCommands() []command.Command {
 			{Name: "kill", Arity: -3, Flags: flags | command.Admin | command.Barrier, Run: clientKill,
 				Syntax:  "[ip:port] [ID id] [ADDR ip:port] [LADDR ip:port] [TYPE type] [USER name] [MAXAGE seconds] [SKIPME <YES|NO>]",
 				Summary: "Close the connections that match every filter."},
+			{Name: "unblock", Arity: -3, Flags: flags | command.Admin, Run: clientUnblock,
+				Syntax: "id [TIMEOUT|ERROR]", Summary: "End a blocked client's wait, as if its time were up or with an error."},
 			{Name: "no-touch", Arity: 3, Flags: flags | command.Barrier, Run: clientNoTouch,
 				Syntax: "<ON|OFF>", Summary: "Stop this connection's reads from counting as use of a key."},
 		},
@@ -167,6 +169,9 @@ func (c *conn) describe(out *strings.Builder, now time.Time) {
 	c.mu.Unlock()
 
 	flags := ""
+	if c.blocked.Load() {
+		flags += "b"
+	}
 	if c.overUnixSocket() {
 		flags += "U"
 	}

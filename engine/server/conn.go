@@ -47,10 +47,12 @@ type conn struct {
 	loggedIn    bool // by AUTH, or by connecting when there was no password
 	askedToStop bool
 
-	killed  atomic.Bool
-	running atomic.Bool  // in a command, which does not count as being idle
-	unsent  atomic.Int64 // replies that the socket had no room for
-	sent    atomic.Int64 // the part of those that it has since taken
+	killed       atomic.Bool
+	running      atomic.Bool // in a command, which does not count as being idle
+	blocked      atomic.Bool
+	interruption chan error   // ends the wait of a blocked command
+	unsent       atomic.Int64 // replies that the socket had no room for
+	sent         atomic.Int64 // the part of those that it has since taken
 
 	mu     sync.Mutex
 	status status
@@ -78,7 +80,8 @@ func newConn(s *Server, socket net.Conn, cfg *config.Config) (*conn, error) {
 			Enable: idle > 0, Idle: idle, Interval: max(idle/3, time.Second), Count: 3,
 		})
 	}
-	c.call = command.Call{Session: s.engine.NewSession(), Client: c, Flush: c.flush}
+	c.call = command.Call{Session: s.engine.NewSession(), Client: c, Flush: c.flush, Wait: c.wait}
+	c.interruption = make(chan error, 1)
 	c.watch.lastActive = c.created
 	return c, nil
 }
@@ -265,6 +268,7 @@ func (c *conn) inputWaiting() bool {
 func (c *conn) kill() {
 	c.killed.Store(true)
 	_ = c.socket.SetDeadline(time.Unix(1, 0))
+	c.interrupt(errKilled)
 }
 
 // wake makes a waiting connection try a read.

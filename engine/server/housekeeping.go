@@ -73,6 +73,8 @@ func (c *conn) inspect(now time.Time, cfg *config.Config) {
 	idle, overSoft := c.observe(now, cfg.NormalOutputLimit.Soft)
 	switch {
 	case c.killed.Load():
+	case c.blocked.Load():
+		c.killIfGone()
 	case cfg.Timeout > 0 && idle > time.Duration(cfg.Timeout)*time.Second:
 		c.server.logger.Debug("Closing an idle client", "client", c.addr())
 		c.kill()

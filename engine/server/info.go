@@ -170,12 +170,13 @@ func (r *report) serverSection() {
 
 func (r *report) clientsSection() {
 	r.field("connected_clients", r.clients.connected)
+	r.field("blocked_clients", r.clients.blocked)
 	r.field("maxclients", r.cfg.MaxClients)
 	r.field("client_recent_max_input_buffer", r.clients.maxInput)
 	r.field("client_recent_max_output_buffer", r.clients.maxBacklog)
 	r.field("client_unsent_bytes", r.clients.backlog)
-	r.zeros("cluster_connections", "blocked_clients", "tracking_clients", "pubsub_clients", "watching_clients",
-		"clients_in_timeout_table", "total_watched_keys", "total_blocking_keys")
+	r.zeros("cluster_connections", "tracking_clients", "pubsub_clients", "watching_clients",
+		"total_watched_keys")
 }
 
 func (r *report) memorySection() {
@@ -216,6 +217,7 @@ func (r *report) statsSection() {
 	r.ratio("instantaneous_output_kbps", float64(recent.bytesOut)/1024, span, 2)
 	r.field("rejected_connections", r.stats.rejected)
 	r.field("expired_keys", r.engine.Expired)
+	r.field("expired_subkeys", r.engine.ExpiredFields)
 	r.field("keyspace_hits", r.engine.Hits)
 	r.field("keyspace_misses", r.engine.Misses)
 	r.zeros("evicted_keys", "evicted_clients", "sync_full", "sync_partial_ok", "sync_partial_err",

@@ -2,9 +2,11 @@ package server
 
 import "terrace/engine"
 
-// usedMemory is what holds data: hot records, the disk tier's cache, and writes
-// on their way to the log.
-func usedMemory(e engine.Stats) int64 { return e.HeadBytes + e.FilterBytes + e.Log.Buffered }
+// usedMemory is what holds data: hot records and pages, the disk tier's filters, and
+// writes on their way to the log.
+func usedMemory(e engine.Stats) int64 {
+	return e.HeadBytes + e.UnwrittenPageBytes + e.CachedPageBytes + e.FilterBytes + e.Log.Buffered
+}
 
 // outcome writes "ok" or "err" to prefix_status, and the error to prefix_error.
 func (r *report) outcome(prefix string, err error) {
@@ -39,6 +41,14 @@ func (r *report) tierSection() {
 	r.field("tier_hole_bytes", e.HoleBytes)
 	r.field("tier_dirty_bytes", e.DirtyBytes)
 	r.field("tier_filter_bytes", e.FilterBytes)
+
+	r.field("tier_page_cache_bytes", e.CachedPageBytes)
+	r.field("tier_page_cache_limit", e.PageCacheLimit)
+	r.field("tier_page_dirty_bytes", e.UnwrittenPageBytes)
+	r.field("tier_page_reads", e.PageReads)
+	r.field("tier_page_writes", e.PageWrites)
+	r.field("tier_pages_dead", e.DeadPages)
+	r.field("tier_pages_reclaimed", e.PagesReclaimed)
 
 	r.flag("tier_throttling", e.Throttling)
 	r.field("tier_throttles", e.Throttles)

@@ -148,6 +148,7 @@ func engineSettings(cfg *config.Config) engine.Settings {
 		LFUDecayTime:   cfg.LFUDecayTime,
 		Hz:             cfg.Hz,
 		Sync:           syncMode(cfg),
+		Limits:         cfg.Limits,
 		DemoteInterval: time.Duration(cfg.DebugDemoteInterval) * time.Millisecond,
 	}
 }

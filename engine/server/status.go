@@ -99,7 +99,7 @@ func (s *Server) count(counter *int64) {
 // clientTotals sums up the open connections.
 type clientTotals struct {
 	traffic
-	connected            int
+	connected, blocked   int
 	memory, backlog      int64
 	maxInput, maxBacklog int64
 }
@@ -113,6 +113,9 @@ func (s *Server) sumClients() (sum clientTotals) {
 			continue
 		}
 		sum.connected++
+		if c.blocked.Load() {
+			sum.blocked++
+		}
 		sum.memory += int64(status.inputCap + status.outputCap)
 		sum.backlog += backlog
 		sum.maxInput = max(sum.maxInput, int64(status.inputCap))

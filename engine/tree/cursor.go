@@ -172,6 +172,7 @@ func (c *Cursor) cross(direction int) bool {
 func (c *Cursor) nextLeaf(parent *step, direction int) (*Page, error) {
 	const maxAhead, maxAheadBytes = 32, 128 << 10
 	x, children := c.txn, parent.page.children
+	x.Work.Walked++
 	if err := x.visit(); err != nil {
 		return nil, err
 	}

@@ -75,8 +75,12 @@ type Txn struct {
 	loaded   []*Page
 }
 
-// Work is counted in pages.
-type Work struct{ Visited, Loads, Made, Copied int }
+// Work counts pages, except that Loads counts the times that some were missing.
+type Work struct {
+	Visited, Walked int // leaves: all, and those reached from a neighbour
+	Made, Copied    int
+	Loads           int
+}
 
 // undo takes back one edit in place.
 type undo struct {

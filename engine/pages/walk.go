@@ -1,0 +1,72 @@
+package pages
+
+import (
+	"cmp"
+
+	"terrace/disktier"
+	"terrace/engine/tree"
+)
+
+// walk is the pages that are still to be visited, each with all that it leads to.
+type walk []tree.Link
+
+// step visits a few pages, and reads those that have children or, if readAll is set, all.
+// visit gets nil for a page that was not read. After an error the walk cannot go on.
+func (s *Store) step(w *walk, readAll bool, visit func(tree.PageID, *tree.Page)) error {
+	var buffer [disktier.ReadsAtOnce]tree.PageID
+	var descend [disktier.ReadsAtOnce]bool
+	ids := buffer[:0]
+	reached := func(p *tree.Page, descend bool) {
+		if visit(p.ID, p); descend {
+			*w = p.AppendLinks(*w)
+		}
+	}
+	for n := 0; len(*w) > 0 && len(ids) < len(buffer) && n < 4096; n++ {
+		link := (*w)[len(*w)-1]
+		*w = (*w)[:len(*w)-1]
+		if !readAll && !link.HasChildren() {
+			visit(link.ID(), nil)
+		} else if p := cmp.Or(s.unwritten.get(link.ID()), s.cache.get(link.ID())); p != nil {
+			reached(p, link.HasChildren())
+		} else {
+			descend[len(ids)], ids = link.HasChildren(), append(ids, link.ID())
+		}
+	}
+	var found [disktier.ReadsAtOnce]bool
+	err := s.read(ids, func(i int, p *tree.Page) {
+		found[i] = true
+		reached(p, descend[i])
+	})
+	for i, id := range ids {
+		if !found[i] {
+			return cmp.Or(err, errLost(id))
+		}
+	}
+	return nil
+}
+
+// Demote takes a pinned value's written pages out of memory.
+func (s *Store) Demote(links []tree.Link) (err error) {
+	for w := walk(links); len(w) > 0 && err == nil; {
+		err = s.step(&w, false, func(id tree.PageID, _ *tree.Page) { s.cache.Del(uint64(id)) })
+	}
+	s.cache.Wait()
+	return err
+}
+
+// DemoteAll takes all written pages out of memory.
+func (s *Store) DemoteAll() { s.cache.clear() }
+
+// Warm brings a pinned value's pages into memory, until they pass room, and returns
+// what is left of that.
+func (s *Store) Warm(links []tree.Link, room int64) (left int64, err error) {
+	for w := walk(links); len(w) > 0 && err == nil && room > 0; {
+		err = s.step(&w, true, func(id tree.PageID, p *tree.Page) {
+			if room -= int64(p.Size()); s.unwritten.get(id) == nil {
+				s.cache.add(p)
+			}
+		})
+	}
+	s.cache.Wait()
+	return room, err
+}
