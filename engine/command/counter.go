@@ -48,9 +48,11 @@ func decrby(c *Call) error {
 
 func (c *Call) addInt(delta int64) error {
 	key := c.Args[1]
-	h, found, err := c.Session.Get(key)
+	h, err := c.open(key, value.TypeString)
 	var old int64
-	if found {
+	if h.Kind == value.StringPaged {
+		return ErrNotInteger
+	} else if h.Exists() {
 		old, err = parseInt(h.Value)
 	}
 	if err != nil {
@@ -61,16 +63,18 @@ func (c *Call) addInt(delta int64) error {
 		return Error("ERR increment or decrement would overflow")
 	}
 	c.scratch = strconv.AppendInt(c.scratch[:0], sum, 10)
-	c.store(key, value.Head{Kind: value.StringInt, ExpireAt: h.ExpireAt, Value: c.scratch})
+	c.store(key, value.Head{Kind: value.StringInt, ExpireAt: h.ExpireAt, Value: c.scratch}, c.scratch)
 	c.Reply.Int(sum)
 	return nil
 }
 
 func incrbyfloat(c *Call) error {
 	key := c.Args[1]
-	h, found, err := c.Session.Get(key)
+	h, err := c.open(key, value.TypeString)
 	old := new(big.Float)
-	if found {
+	if h.Kind == value.StringPaged {
+		return errNotFloat
+	} else if h.Exists() {
 		old, err = parseLongDouble(h.Value)
 	}
 	if err != nil {
@@ -86,7 +90,7 @@ func incrbyfloat(c *Call) error {
 	}
 	// Redis keeps the result as text even if it is a whole number.
 	text := formatLongDouble(sum)
-	c.store(key, value.Head{Kind: textKind(text), ExpireAt: h.ExpireAt, Value: text})
+	c.store(key, value.Head{Kind: textKind(text), ExpireAt: h.ExpireAt, Value: text}, text)
 	c.Reply.Bulk(text)
 	return nil
 }

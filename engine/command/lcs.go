@@ -1,8 +1,11 @@
 package command
 
 import (
+	"errors"
 	"math/bits"
 	"slices"
+
+	"terrace/engine/value"
 )
 
 func lcsCommands() []Command {
@@ -43,22 +46,31 @@ func parseLCSOptions(args [][]byte) (o lcsOptions, err error) {
 }
 
 func lcs(c *Call) error {
+	var both [2]value.String
+	for i := range both {
+		var err error
+		if both[i], err = c.openString(c.Args[1+i]); errors.Is(err, errWrongType) {
+			return Error("ERR The specified keys must contain string values")
+		} else if err != nil {
+			return err
+		}
+	}
 	o, err := parseLCSOptions(c.Args[3:])
 	if err != nil {
 		return err
 	}
-	first, _, err := c.Session.Get(c.Args[1])
-	if err != nil {
-		return err
-	}
-	second, _, err := c.Session.Get(c.Args[2])
-	if err != nil {
-		return err
-	}
-	a, b := first.Value, second.Value
 	// Redis's limit is on its table of four bytes a cell.
-	if int64(len(a)+1) > c.MaxBulk/4/int64(len(b)+1) {
+	if both[0].Len()+1 > c.MaxBulk/4/(both[1].Len()+1) {
 		return Error("ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len")
+	}
+	var a, b []byte
+	if both[0].Len() > 0 && both[1].Len() > 0 {
+		if a, err = both[0].Bytes(); err != nil {
+			return err
+		}
+		if b, err = both[1].Bytes(); err != nil {
+			return err
+		}
 	}
 
 	runs := commonRuns(a, b)

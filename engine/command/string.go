@@ -1,8 +1,6 @@
 package command
 
 import (
-	"slices"
-
 	"terrace/codec"
 	"terrace/engine"
 	"terrace/engine/value"
@@ -51,18 +49,27 @@ func stringCommands() []Command {
 const (
 	// maxEmbedded is the longest string that Redis reports as embstr.
 	maxEmbedded = 44
-	// maxGrownString holds however high proto-max-bulk-len is: a string is built
-	// in one piece, and a short SETRANGE must not ask for all of memory.
+	// maxGrownString holds however high proto-max-bulk-len is: a short SETRANGE must not
+	// make a string whose reply would fill the disk.
 	maxGrownString = 1<<31 - 1
 )
 
 // newString encodes a value that a client gave whole.
-func newString(text []byte, expireAt int64) value.Head {
+func (c *Call) newString(text []byte) (value.Head, error) {
+	if len(text) <= value.MaxWholeString {
+		return shortString(text), nil
+	}
+	s := c.values().String(value.Head{})
+	err := s.Write(0, text)
+	return s.Head(), err
+}
+
+func shortString(text []byte) value.Head {
 	kind := textKind(text)
 	if _, ok := codec.ParseInt(text); ok {
 		kind = value.StringInt
 	}
-	return value.Head{Kind: kind, ExpireAt: expireAt, Value: text}
+	return value.Head{Kind: kind, Value: text}
 }
 
 func textKind(text []byte) value.Kind {
@@ -72,37 +79,98 @@ func textKind(text []byte) value.Kind {
 	return value.StringRaw
 }
 
+// setString replaces whatever a key holds by a string that a client gave whole.
+func (c *Call) setString(key, text []byte, expireAt int64) error {
+	h, err := c.newString(text)
+	if err == nil {
+		h.ExpireAt = expireAt
+		c.store(key, h, text)
+	}
+	return err
+}
+
 // store sets a string and logs it as an unconditional SET, which is replayed
 // without reading the old value from disk.
-func (c *Call) store(key []byte, h value.Head) {
+func (c *Call) store(key []byte, h value.Head, text []byte) {
 	c.Session.Set(key, h)
 	c.effectAccess = engine.Overwrite
 	if h.ExpireAt == 0 {
-		c.logAs(wordSet, key, h.Value)
+		c.logAs(wordSet, key, text)
 	} else {
-		c.logAs(wordSet, key, h.Value, wordPxat, c.number(h.ExpireAt))
+		c.logAs(wordSet, key, text, wordPxat, c.number(h.ExpireAt))
 	}
 }
 
-// replyString replies with the string at key, or null.
-func (c *Call) replyString(key []byte) (h value.Head, found bool, err error) {
-	if h, found, err = c.Session.Get(key); found {
-		c.Reply.Bulk(h.Value)
-	} else {
+// openString opens a key that must be absent or a string.
+func (c *Call) openString(key []byte) (value.String, error) {
+	h, err := c.open(key, value.TypeString)
+	return c.values().String(h), err
+}
+
+// replyString replies with a string, or with null for a zero head.
+func (c *Call) replyString(h *value.Head) error {
+	switch h.Kind {
+	case value.None:
 		c.Reply.Null()
+	case value.StringPaged:
+		return c.replyPart(h, 0, h.StringLen())
+	default:
+		c.Reply.Bulk(h.Value)
 	}
-	return h, found, err
+	return nil
+}
+
+// replyPart replies with a string's bytes from one offset up to another.
+func (c *Call) replyPart(h *value.Head, from, to int64) error {
+	if h.Kind != value.StringPaged {
+		c.Reply.Bulk(h.Value[from:to])
+		return nil
+	}
+	s := c.values().String(*h)
+	c.Reply.BulkHeader(int(to - from))
+	err := s.Each(from, to, func(part []byte) error {
+		c.Reply.Buf = append(c.Reply.Buf, part...)
+		return c.stream()
+	})
+	c.Reply.BulkEnd()
+	return err
+}
+
+// replyKey replies with the string at a key, and returns its head.
+func (c *Call) replyKey(key []byte) (h value.Head, err error) {
+	if h, err = c.open(key, value.TypeString); err == nil {
+		err = c.replyString(&h)
+	}
+	return h, err
 }
 
 func get(c *Call) error {
-	_, _, err := c.replyString(c.Args[1])
-	return err
+	h, _, err := c.Session.Get(c.Args[1])
+	switch {
+	case err != nil:
+		return err
+	case h.Kind == value.StringPaged:
+		c.Session.AllowDetach()
+	case h.Exists() && h.Kind.Type() != value.TypeString:
+		return errWrongType
+	}
+	return c.replyString(&h)
 }
 
 func mget(c *Call) error {
 	c.Reply.Array(len(c.Args) - 1)
 	for _, key := range c.Args[1:] {
-		if _, _, err := c.replyString(key); err != nil {
+		h, _, err := c.Session.Get(key)
+		if err != nil {
+			return err
+		}
+		if h.Kind.Type() != value.TypeString {
+			h = value.Head{}
+		}
+		if err := c.replyString(&h); err != nil {
+			return err
+		}
+		if err := c.stream(); err != nil {
 			return err
 		}
 	}
@@ -110,7 +178,7 @@ func mget(c *Call) error {
 }
 
 func getdel(c *Call) error {
-	if _, found, err := c.replyString(c.Args[1]); !found {
+	if h, err := c.replyKey(c.Args[1]); err != nil || !h.Exists() {
 		return err
 	}
 	return c.remove(c.Args[1])
@@ -122,9 +190,9 @@ func getex(c *Call) error {
 	if err != nil {
 		return err
 	}
-	h, found, err := c.replyString(key)
+	h, err := c.replyKey(key)
 	switch {
-	case !found:
+	case err != nil || !h.Exists():
 		return err
 	case o.has(optionDeadline):
 		at, err := c.positiveDeadline(o.deadline, o.clock)
@@ -166,16 +234,15 @@ func set(c *Call) error {
 	}
 
 	var old value.Head
-	var found bool
 	if o.has(optionGet) {
-		old, found, err = c.replyString(key)
+		old, err = c.replyKey(key)
 	} else if o.has(needsOldValue) {
-		old, found, err = c.Session.Get(key)
+		old, _, err = c.Session.Get(key)
 	}
 	if err != nil {
 		return err
 	}
-	if o.has(optionNX) && found || o.has(optionXX) && !found {
+	if o.has(optionNX) && old.Exists() || o.has(optionXX) && !old.Exists() {
 		if !o.has(optionGet) {
 			c.Reply.Null()
 		}
@@ -190,20 +257,15 @@ func set(c *Call) error {
 	} else if o.has(optionDeadline) && c.isPast(expireAt) {
 		return c.remove(key)
 	}
-	c.store(key, newString(c.Args[2], expireAt))
-	return nil
+	return c.setString(key, c.Args[2], expireAt)
 }
 
 func setnx(c *Call) error {
 	_, found, err := c.Session.Get(c.Args[1])
-	if err != nil {
+	if c.replyBool(!found); found || err != nil {
 		return err
 	}
-	if !found {
-		c.store(c.Args[1], newString(c.Args[2], 0))
-	}
-	c.replyBool(!found)
-	return nil
+	return c.setString(c.Args[1], c.Args[2], 0)
 }
 
 func setex(clock clock) func(*Call) error {
@@ -212,27 +274,24 @@ func setex(clock clock) func(*Call) error {
 		if err != nil {
 			return err
 		}
-		c.store(c.Args[1], newString(c.Args[3], at))
 		c.Reply.OK()
-		return nil
+		return c.setString(c.Args[1], c.Args[3], at)
 	}
 }
 
 func getset(c *Call) error {
-	if _, _, err := c.replyString(c.Args[1]); err != nil {
+	if _, err := c.replyKey(c.Args[1]); err != nil {
 		return err
 	}
-	c.store(c.Args[1], newString(c.Args[2], 0))
-	return nil
+	return c.setString(c.Args[1], c.Args[2], 0)
 }
 
 func mset(c *Call) error {
 	if len(c.Args)%2 == 0 {
 		return c.Last.WrongArity()
 	}
-	c.setPairs()
 	c.Reply.OK()
-	return nil
+	return c.setPairs()
 }
 
 func msetnx(c *Call) error {
@@ -245,21 +304,38 @@ func msetnx(c *Call) error {
 			return err
 		}
 	}
-	c.setPairs()
 	c.effect, c.effectAccess = append(append(c.effect, wordMset), c.Args[1:]...), engine.Overwrite
 	c.Reply.Int(1)
+	return c.setPairs()
+}
+
+// setPairs builds the long values first, since nothing may fail after the first store.
+func (c *Call) setPairs() error {
+	var long []value.Head
+	for i := 2; i < len(c.Args); i += 2 {
+		if len(c.Args[i]) > value.MaxWholeString {
+			h, err := c.newString(c.Args[i])
+			if err != nil {
+				return err
+			}
+			long = append(long, h)
+		}
+	}
+	for i := 2; i < len(c.Args); i += 2 {
+		if key, text := c.Args[i-1], c.Args[i]; len(text) <= value.MaxWholeString {
+			c.Session.Set(key, shortString(text))
+		} else {
+			c.Session.Set(key, long[0])
+			long = long[1:]
+		}
+	}
 	return nil
 }
 
-func (c *Call) setPairs() {
-	for i := 1; i < len(c.Args); i += 2 {
-		c.Session.Set(c.Args[i], newString(c.Args[i+1], 0))
-	}
-}
-
 func strlen(c *Call) error {
-	h, _, err := c.Session.Get(c.Args[1])
-	return c.replyCount(len(h.Value), err)
+	h, err := c.open(c.Args[1], value.TypeString)
+	c.Reply.Int(h.StringLen())
+	return err
 }
 
 func getrange(c *Call) error {
@@ -271,42 +347,34 @@ func getrange(c *Call) error {
 	if err != nil {
 		return err
 	}
-	h, _, err := c.Session.Get(c.Args[1])
-	c.Reply.Bulk(substring(h.Value, start, end))
-	return err
+	h, err := c.open(c.Args[1], value.TypeString)
+	if err != nil {
+		return err
+	}
+	if end < start && start < 0 {
+		start, end = 1, 0
+	}
+	from, to := stringRange(start, end, h.StringLen())
+	return c.replyPart(&h, from, to)
 }
 
-// substring includes its end. As in Redis, an end that lies before the string
-// is taken to be its first byte.
-func substring(s []byte, start, end int64) []byte {
-	if end < start && start < 0 {
-		return nil
-	}
-	length := int64(len(s))
-	if start < 0 {
-		start = max(start+length, 0)
-	}
-	if end < 0 {
-		end = max(end+length, 0)
-	}
-	if end = min(end, length-1); start > end {
-		return nil
-	}
-	return s[start : end+1]
+// stringRange is rankRange, except that an end that lies before the string is taken to be
+// its first byte or bit, as in Redis.
+func stringRange(start, end, length int64) (from, to int64) {
+	return rankRange(start, max(end, -length), length)
 }
 
 func appendString(c *Call) error {
 	key, tail := c.Args[1], c.Args[2]
-	h, found, err := c.Session.Get(key)
+	h, err := c.open(key, value.TypeString)
 	if err != nil {
 		return err
 	}
-	if found {
-		return c.writeAt(key, h, int64(len(h.Value)), tail)
+	if h.Exists() {
+		return c.writeAt(key, h, h.StringLen(), tail)
 	}
-	c.Session.Set(key, newString(tail, 0))
 	c.Reply.Int(int64(len(tail)))
-	return nil
+	return c.setString(key, tail, 0)
 }
 
 func setrange(c *Call) error {
@@ -318,9 +386,10 @@ func setrange(c *Call) error {
 	if offset < 0 {
 		return Error("ERR offset is out of range")
 	}
-	h, _, err := c.Session.Get(key)
+	h, err := c.open(key, value.TypeString)
 	if err != nil || len(patch) == 0 {
-		return c.replyCount(len(h.Value), err)
+		c.Reply.Int(h.StringLen())
+		return err
 	}
 	return c.writeAt(key, h, offset, patch)
 }
@@ -333,11 +402,11 @@ func (c *Call) writeAt(key []byte, h value.Head, offset int64, patch []byte) err
 	if offset > maxGrownString-int64(len(patch)) {
 		return Error("ERR string exceeds maximum allowed size (2 GB)")
 	}
-	length := max(len(h.Value), int(offset)+len(patch))
-	c.scratch = slices.Grow(c.scratch[:0], length)[:length]
-	clear(c.scratch[copy(c.scratch, h.Value):])
-	copy(c.scratch[offset:], patch)
-	c.Session.Set(key, value.Head{Kind: value.StringRaw, ExpireAt: h.ExpireAt, Value: c.scratch})
-	c.Reply.Int(int64(length))
+	s := c.values().String(h)
+	if err := s.Write(offset, patch); err != nil {
+		return err
+	}
+	c.Session.Update(key, s.Head())
+	c.Reply.Int(s.Len())
 	return nil
 }

@@ -1,6 +1,9 @@
 package command_test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 var stringFamily = family{
 	name: "string",
@@ -18,7 +21,19 @@ var stringFamily = family{
 		"EXPIREAT key unixseconds comparison? comparison?", "PEXPIREAT key unixmilliseconds comparison?", "PERSIST key",
 		"TTL key", "PTTL key", "EXPIRETIME key", "PEXPIRETIME key",
 		"KEYS pattern", "SCAN 0 MATCH k3 COUNT 100000", "DBSIZE", "SELECT db", "PING value?", "ECHO value",
+		"SET key longvalue condition? get?", "GETSET key longvalue", "MSET key longvalue key value key longvalue", "APPEND key longvalue",
+		"SETRANGE key faroffset value", "SETRANGE key faroffset longvalue", "GETRANGE key faroffset faroffset",
 	},
+	words: map[string]func(*generator) []any{"longvalue": longValue, "faroffset": farOffset},
 }
+
+// longValue is up to some pages long, and may have a page of zeros.
+func longValue(g *generator) []any {
+	text := g.element(100) + "."
+	return []any{strings.Repeat(text, g.IntN(60_000)/len(text)) + strings.Repeat("\x00", g.IntN(2)*20_000) + text}
+}
+
+// farOffset is near the edge of a page.
+func farOffset(g *generator) []any { return []any{g.IntN(12)<<13 + g.IntN(20) - 10} }
 
 func TestStringWorkload(t *testing.T) { stringFamily.test(t) }
