@@ -51,6 +51,7 @@ type Call struct {
 	batch   []step
 	keys    [][]byte // keys that are not adjacent in Args
 	scratch []byte   // a value that is being built
+	seed    *uint64  // the running step's
 
 	replyStart int  // where the running command's reply starts in Reply.Buf
 	streaming  bool // a part of that reply has gone to Flush

@@ -18,8 +18,9 @@ type step struct {
 	db      int
 	access  engine.Access
 	gated   bool
-	probed  bool  // and it missed no page
-	refusal error // the reply, if the handler is not to run
+	probed  bool   // and it missed no page
+	refusal error  // the reply, if the handler is not to run
+	seed    uint64 // of its random choices; 0 until it makes one
 }
 
 // Run runs a pipeline and appends the replies to c.Reply, which it flushes
@@ -173,7 +174,7 @@ func (c *Call) attempt(s *step) error {
 	cmd := s.cmd
 	c.Args, c.Last, c.effectAccess = s.args, cmd, s.access
 	c.effect, c.effectStarts, c.numbers = c.effect[:0], c.effectStarts[:0], c.numbers[:0]
-	c.replyStart, c.streaming = len(c.Reply.Buf), false
+	c.replyStart, c.streaming, c.seed = len(c.Reply.Buf), false, &s.seed
 	switch {
 	case s.gated && cmd.hasKeys():
 		c.Session.LockAll(cmd.keys(s.args, &c.keys)...)

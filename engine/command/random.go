@@ -2,6 +2,7 @@ package command
 
 import (
 	"math"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 )
@@ -47,6 +48,7 @@ func parseRandom(args [][]byte, pairWord string) (randomRequest, error) {
 //
 // Distinct ranks come in rising order, unless they are one batch and not all that there are.
 type rankPicker struct {
+	source  rand.PCG
 	total   int64 // how many ranks it gives in all
 	repeats bool
 	shuffle bool
@@ -64,15 +66,25 @@ func (c *Call) pickRanks(r randomRequest, n int64) rankPicker {
 		// Even a small value can give a reply that no disk holds.
 		c.Session.AllowDetach()
 	}
-	return newRankPicker(r, n)
-}
-
-func newRankPicker(r randomRequest, n int64) rankPicker {
+	// Every attempt at a command picks the same. One that chose afresh after a cold page
+	// would favour the members in memory, and waste the read.
+	if *c.seed == 0 {
+		*c.seed = rand.Uint64()
+	}
 	count := r.count
 	if !r.repeats || n == 0 {
 		count = min(count, n)
 	}
-	return rankPicker{total: count, repeats: r.repeats, shuffle: count <= pickBatch && count < n, current: rankSpan{0, n, count}}
+	return rankPicker{
+		source: *rand.NewPCG(*c.seed, *c.seed), total: count, repeats: r.repeats,
+		shuffle: count <= pickBatch && count < n, current: rankSpan{0, n, count},
+	}
+}
+
+// below scales a random fraction, so a probe finds the right page even if n then changes a little.
+func (p *rankPicker) below(n int64) int64 {
+	scaled, _ := bits.Mul64(p.source.Uint64(), uint64(n))
+	return int64(scaled)
 }
 
 // next returns up to pickBatch ranks, which are valid until the next call, or none at the end.
@@ -82,14 +94,14 @@ func (p *rankPicker) next() []int64 {
 		if last := len(p.waiting) - 1; s.count == 0 {
 			*s, p.waiting = p.waiting[last], p.waiting[:last]
 		} else {
-			p.waiting = append(p.waiting, s.split())
+			p.waiting = append(p.waiting, p.split(s))
 		}
 	}
 	ranks := p.batch[:min(s.count, pickBatch)]
 	switch {
 	case p.repeats:
 		for i := range ranks {
-			ranks[i] = rand.Int64N(s.size)
+			ranks[i] = p.below(s.size)
 		}
 	case s.count == s.size:
 		for i := range ranks {
@@ -97,7 +109,7 @@ func (p *rankPicker) next() []int64 {
 			s.from, s.size = s.from+1, s.size-1
 		}
 	default:
-		s.sample(ranks)
+		p.sample(s, ranks)
 		if !p.shuffle {
 			slices.Sort(ranks)
 		}
@@ -108,11 +120,11 @@ func (p *rankPicker) next() []int64 {
 
 // split cuts off the upper half. It deals the picks to the halves one by one, each in
 // proportion to the ranks that are still free there, so every choice stays equally likely.
-func (s *rankSpan) split() (upper rankSpan) {
+func (p *rankPicker) split(s *rankSpan) (upper rankSpan) {
 	half := s.size / 2
 	upper = rankSpan{from: s.from + half, size: s.size - half}
 	for dealt := range s.count {
-		if rand.Int64N(s.size-dealt) < upper.size-upper.count {
+		if p.below(s.size-dealt) < upper.size-upper.count {
 			upper.count++
 		}
 	}
@@ -121,14 +133,14 @@ func (s *rankSpan) split() (upper rankSpan) {
 }
 
 // sample fills ranks with distinct ones in random order: Floyd's method, shuffling as it goes.
-func (s *rankSpan) sample(ranks []int64) {
+func (p *rankPicker) sample(s *rankSpan, ranks []int64) {
 	for i := range ranks {
 		highest := s.size - int64(len(ranks)-i)
-		rank := s.from + rand.Int64N(highest+1)
+		rank := s.from + p.below(highest+1)
 		if slices.Contains(ranks[:i], rank) {
 			rank = s.from + highest
 		}
-		place := rand.IntN(i + 1)
+		place := p.below(int64(i) + 1)
 		ranks[i] = ranks[place]
 		ranks[place] = rank
 	}
