@@ -30,6 +30,7 @@ func NewTable(extra ...[]Command) *Table {
 		stringCommands(), counterCommands(), lcsCommands(),
 
 		// Lists.
+		listCommands(), listPopCommands(),
 
 		// Hashes.
 
