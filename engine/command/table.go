@@ -35,6 +35,7 @@ func NewTable(extra ...[]Command) *Table {
 		// Hashes.
 
 		// Sets.
+		setCommands(),
 
 		// Sorted sets.
 
