@@ -12,8 +12,11 @@ import (
 const (
 	// chunkSize bounds a frame, and so Replay's memory, unless one command is larger.
 	chunkSize = 256 << 10
+	// pieceSize bounds one copy or checksum, during which the runtime could not stop the
+	// world: everyone else would wait for it.
+	pieceSize = 1 << 20
 	// maxSpare bounds the written buffers that are kept for reuse.
-	maxSpare = 4 << 20
+	maxSpare = 16
 	// headroom is left free before a chunk's commands, so that the writer can
 	// put its lines there and write the frame in one call, without a copy.
 	headroom = maxSegmentHeader + maxFrameHeader + maxTimestamp
@@ -27,6 +30,7 @@ type chunk struct {
 	buf     []byte // headroom, then commands
 	segment *segment
 	ticket  uint64 // of the last command
+	large   bool   // buf is from Log.buffers
 	frame   []byte // once sealed: the part of buf to write
 }
 
@@ -41,7 +45,6 @@ type queue struct {
 	appended int64    // bytes, ever
 
 	spare      [][]byte
-	spareBytes int
 	idleTicket uint64 // ticket at the last shrinkIfIdle
 
 	drained atomic.Int64 // the part of appended that is written
@@ -89,17 +92,27 @@ func (l *Log) AppendAll(db int, commands ...[][]byte) (ticket uint64) {
 // lock, so that other appends do not wait for the copy.
 func (l *Log) appendLarge(db int, commands [][][]byte, size int) uint64 {
 	q := &l.queue
-	q.mu.Lock()
-	buf := q.takeSpare(headroom + size)
-	q.mu.Unlock()
-	if buf == nil {
-		buf = slices.Grow(make([]byte, headroom), size)
+	buf := appendSelect(l.buffers.Get(headroom + size)[:headroom], db)
+	for _, args := range commands {
+		reply := codec.Reply{Buf: buf}
+		reply.Array(len(args))
+		for _, arg := range args {
+			reply.BulkHeader(len(arg))
+			for piece := range slices.Chunk(arg, pieceSize) {
+				reply.Buf = append(reply.Buf, piece...)
+			}
+			reply.BulkEnd()
+		}
+		buf = reply.Buf
 	}
-	buf = appendCommands(appendSelect(buf, db), commands)
+	// No other command may join it.
+	buf = slices.Clip(buf)
 
 	q.mu.Lock()
 	q.db = db
-	ticket := q.extend(q.push(buf[:headroom]), buf)
+	c := q.push(buf[:headroom])
+	c.large = true
+	ticket := q.extend(c, buf)
 	q.mu.Unlock()
 	l.flushSoon.raise()
 	return ticket
@@ -152,23 +165,14 @@ func (q *queue) extend(c *chunk, buf []byte) uint64 {
 }
 
 func (q *queue) buffer() []byte {
-	if buf := q.takeSpare(chunkSize); buf != nil {
-		return buf
+	// The last used is the likeliest to be in the CPU's cache.
+	n := len(q.spare)
+	if n == 0 {
+		return make([]byte, headroom, chunkSize)
 	}
-	return make([]byte, headroom, chunkSize)
-}
-
-// takeSpare returns a used buffer of about that capacity, or nil. It prefers
-// the last used, which is the likeliest to be in the CPU's cache.
-func (q *queue) takeSpare(capacity int) []byte {
-	for i, buf := range slices.Backward(q.spare) {
-		if capacity <= cap(buf) && cap(buf) < 2*capacity {
-			q.spare = slices.Delete(q.spare, i, i+1)
-			q.spareBytes -= cap(buf)
-			return buf[:headroom]
-		}
-	}
-	return nil
+	buf := q.spare[n-1]
+	q.spare = slices.Delete(q.spare, n-1, n)
+	return buf[:headroom]
 }
 
 // take moves the queued chunks to the end of dst.
@@ -182,18 +186,17 @@ func (q *queue) take(dst []chunk) []chunk {
 }
 
 // recycle takes back the buffer of a written chunk.
-func (q *queue) recycle(buf []byte) {
-	q.drained.Add(int64(len(buf) - headroom))
-	if cap(buf) > maxSpare/2 {
+func (l *Log) recycle(c *chunk) {
+	q := &l.queue
+	q.drained.Add(int64(len(c.buf) - headroom))
+	if c.large {
+		l.buffers.Put(c.buf)
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.spare = append(q.spare, buf)
-	q.spareBytes += cap(buf)
-	for q.spareBytes > maxSpare {
-		q.spareBytes -= cap(q.spare[0])
-		q.spare = slices.Delete(q.spare, 0, 1)
+	if len(q.spare) < maxSpare {
+		q.spare = append(q.spare, c.buf)
 	}
 }
 
@@ -201,8 +204,8 @@ func (q *queue) recycle(buf []byte) {
 func (q *queue) shrinkIfIdle() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.ticket == q.idleTicket && q.spareBytes > 2*chunkSize {
-		q.spare, q.spareBytes = nil, 0
+	if q.ticket == q.idleTicket && len(q.spare) > 2 {
+		q.spare = nil
 	}
 	q.idleTicket = q.ticket
 }

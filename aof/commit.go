@@ -79,7 +79,7 @@ func (l *Log) writeChunk(c *chunk) error {
 	end := s.size.Add(int64(len(c.frame)))
 	l.bytes.Add(int64(len(c.frame)))
 	l.writes.Add(1)
-	l.queue.recycle(c.buf)
+	l.recycle(c)
 	l.progress.markWritten(Position{Segment: s.number, Offset: end}, c.ticket, l.syncMode() != SyncAlways)
 	l.writers.done.Store(c.ticket)
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -110,12 +111,19 @@ func (b binding) appendFrameHeader(dst, payload []byte, offset int64, synced Pos
 	for _, field := range [...]uint64{length, b.number - synced.Segment, uint64(synced.Offset)} {
 		dst = appendField(dst, field, hexDigits(field))
 	}
-	dst = appendField(dst, uint64(crc32.Checksum(payload, castagnoli)), checksumDigits)
+	dst = appendField(dst, uint64(checksum(payload)), checksumDigits)
 	// The count depends on where the payload starts, so its width is fixed first.
 	width := hexDigits(length/sectorSize + 2)
 	start := offset + int64(len(dst)+width+len(" ")+checksumDigits+len("\r\n"))
 	dst = appendField(dst, blankSectors(payload, start), width)
 	return appendChecksum(dst, b.seed(offset))
+}
+
+func checksum(payload []byte) (sum uint32) {
+	for piece := range slices.Chunk(payload, pieceSize) {
+		sum = crc32.Update(sum, castagnoli, piece)
+	}
+	return sum
 }
 
 // parseFrameHeader reads the header at the start of buf, which lies at offset,

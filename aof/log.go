@@ -61,7 +61,20 @@ type Options struct {
 	Logger  *slog.Logger     // nil: silent
 	Now     func() time.Time // for timestamps; nil: time.Now
 	Reserve int64            // bytes to preallocate ahead of the writes
+	Buffers Buffers          // nil: the heap
 }
+
+// Buffers lends the memory for frames of more than 256 KB.
+type Buffers interface {
+	Get(capacity int) []byte
+	// Put must ignore a buffer that is not from Get.
+	Put([]byte)
+}
+
+type heapBuffers struct{}
+
+func (heapBuffers) Get(capacity int) []byte { return make([]byte, 0, capacity) }
+func (heapBuffers) Put([]byte)              {}
 
 // Stats are a log's sizes and running counts.
 type Stats struct {
@@ -86,6 +99,7 @@ const (
 
 // Log is an open log folder.
 type Log struct {
+	buffers Buffers
 	folder  folder
 	id      ID
 	logger  *slog.Logger
@@ -130,8 +144,12 @@ func newLog(o Options) *Log {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
+	if o.Buffers == nil {
+		o.Buffers = heapBuffers{}
+	}
 	l := &Log{
-		folder: folder{o.FS, o.Dir}, logger: o.Logger, now: o.Now, reserve: o.Reserve,
+		buffers: o.Buffers,
+		folder:  folder{o.FS, o.Dir}, logger: o.Logger, now: o.Now, reserve: o.Reserve,
 		flushSoon: newSignal(), syncSoon: newSignal(), reserveSoon: newSignal(),
 		stop: make(chan struct{}),
 	}

@@ -318,14 +318,16 @@ func TestBuffersShrink(t *testing.T) {
 			synctest.Wait()
 			l.queue.mu.Lock()
 			defer l.queue.mu.Unlock()
-			return l.queue.spareBytes
+			return len(l.queue.spare) * chunkSize
 		}
-		commitSet(t, l, 0, "k", strings.Repeat("v", 2*maxSpare))
+		commitSet(t, l, 0, "k", strings.Repeat("v", 4*chunkSize))
 		require.LessOrEqual(t, spare(), chunkSize)
-		for i := range 6 {
-			commitSet(t, l, 0, "k", strings.Repeat("v", (i+1)*chunkSize))
+		var last uint64
+		for range 4 * maxSpare {
+			last = l.Append(0, []byte("SET"), []byte("k"), make([]byte, chunkSize*3/4))
 		}
-		require.LessOrEqual(t, spare(), maxSpare)
+		require.NoError(t, l.Wait(last))
+		require.LessOrEqual(t, spare(), maxSpare*chunkSize)
 		time.Sleep(3 * flushInterval)
 		require.LessOrEqual(t, spare(), 2*chunkSize)
 	})

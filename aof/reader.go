@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 )
 
@@ -25,15 +24,19 @@ type reader struct {
 	file io.ReaderAt
 	size int64
 
-	window []byte
-	start  int64 // the window's offset
+	buffers Buffers
+	window  []byte
+	start   int64 // the window's offset
 	// beforeMove, if set, is called before slices of the window become invalid.
 	beforeMove func() error
 }
 
-func newReader(s *segment) *reader {
-	return &reader{binding: s.binding, file: s.file, size: s.size.Load()}
+func (l *Log) newReader(s *segment) *reader {
+	return &reader{binding: s.binding, file: s.file, size: s.size.Load(), buffers: l.buffers}
 }
+
+// close is needed once frame has been called.
+func (r *reader) close() { r.buffers.Put(r.window) }
 
 // peek returns the n bytes at offset, or fewer at the end of the file.
 func (r *reader) peek(offset, n int64) ([]byte, error) {
@@ -53,7 +56,11 @@ func (r *reader) move(offset, n int64) error {
 		}
 	}
 	if have := int64(cap(r.window)); have < n || have > 2*max(n, windowSize) {
-		r.window = make([]byte, n)
+		if r.close(); n > windowSize {
+			r.window = r.buffers.Get(int(n))
+		} else {
+			r.window = make([]byte, n)
+		}
 	}
 	r.window, r.start = r.window[:n], offset
 	if read, err := r.file.ReadAt(r.window, offset); read < len(r.window) {
@@ -95,7 +102,7 @@ func (r *reader) frame(offset int64) (payload []byte, end int64, err error) {
 		return nil, 0, err
 	}
 	payload = data[:h.length]
-	if crc32.Checksum(payload, castagnoli) == h.checksum {
+	if checksum(payload) == h.checksum {
 		return payload, start + h.length, nil
 	}
 	// A payload ends in CRLF, so one changed byte cannot leave two zeros there.

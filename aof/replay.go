@@ -131,7 +131,7 @@ func (r *replay) run() (*segment, error) {
 // header checks that s is the segment that the manifest means, and returns
 // where its frames start. If the header looks lost, torn says so.
 func (r *replay) header(s *segment) (h segmentHeader, start int64, torn *flaw, err error) {
-	h, start, err = newReader(s).header()
+	h, start, err = r.log.newReader(s).header()
 	switch {
 	case errors.As(err, &torn):
 		if !torn.lost {
@@ -151,7 +151,8 @@ func (r *replay) header(s *segment) (h segmentHeader, start int64, torn *flaw, e
 
 // frames applies the valid frames of s. If what follows them looks lost, torn says so.
 func (r *replay) frames(s *segment) (torn *flaw, err error) {
-	in := newReader(s)
+	in := r.log.newReader(s)
+	defer in.close()
 	in.beforeMove = r.deliver
 	for err == nil && r.batch.end.Offset < in.size {
 		var payload []byte
@@ -194,7 +195,7 @@ func (r *replay) dropTail(s *segment, torn *flaw) error {
 				return err
 			}
 		}
-		attested, err := newReader(part.segment).attested(part.offset)
+		attested, err := r.log.newReader(part.segment).attested(part.offset)
 		if err != nil {
 			return err
 		}

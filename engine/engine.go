@@ -21,6 +21,7 @@ import (
 
 	"terrace/aof"
 	"terrace/disktier"
+	"terrace/engine/bulk"
 	"terrace/engine/pages"
 	"terrace/memtier"
 )
@@ -47,13 +48,14 @@ type Engine struct {
 	options  Options
 	settings atomic.Pointer[Settings]
 
-	id    aof.ID
-	seed  [2]uint64
-	lock  io.Closer
-	log   *aof.Log
-	disk  *disktier.Store
-	pool  *memtier.Pool
-	pages *pages.Store
+	id      aof.ID
+	seed    [2]uint64
+	lock    io.Closer
+	log     *aof.Log
+	disk    *disktier.Store
+	pool    *memtier.Pool
+	pages   *pages.Store
+	buffers *bulk.Pool
 
 	stripes     []stripe
 	stripeShift uint
@@ -101,6 +103,7 @@ func Open(o Options, replay func(s *Session, batch []aof.Command) error) (*Engin
 	}
 	e := &Engine{options: o, databases: make([]atomic.Pointer[database], o.Databases), pool: memtier.NewPool(0)}
 	e.running, e.stop = context.WithCancel(context.Background())
+	e.buffers = bulk.NewPool(bufferLimit(o.Settings.MaxMemory), e.openTemp)
 	e.pressure.init()
 	e.makeStripes(o.Settings.MaxMemory)
 	e.loader.init()
@@ -145,6 +148,9 @@ func (e *Engine) release() (err error) {
 	}
 	return err
 }
+
+// Buffers lends memory for long requests.
+func (e *Engine) Buffers() *bulk.Pool { return e.buffers }
 
 // Databases returns how many databases there are.
 func (e *Engine) Databases() int { return len(e.databases) }

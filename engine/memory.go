@@ -26,6 +26,9 @@ func residentTarget(maxMemory int64) int64 { return maxMemory + min(20<<20, maxM
 // its buffers come first, and a compaction can briefly double the amount.
 func summaryLimit(maxMemory int64) int64 { return max(maxMemory-24<<20, maxMemory/4) / 5 * 2 }
 
+// bufferLimit is the most that long requests get.
+func bufferLimit(maxMemory int64) int64 { return maxMemory / 8 }
+
 // budget shares maxmemory out. The disk tier gets what its filters and indexes need. Heads
 // and pages get what is left after those and everything else that is resident: the rest of
 // the Go heap, client buffers, stacks and the program itself. Each of the two may take what

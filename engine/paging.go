@@ -50,7 +50,8 @@ func (s *Session) Values() *value.Context {
 	if s.paging == nil {
 		access := e.pages.NewAccess(s.postponeRead)
 		txn := tree.NewTxn(access)
-		s.paging = &paging{access: access, txn: txn, values: value.Context{Txn: txn, Seed: e.seed, OpenTemp: e.openTemp}}
+		s.paging = &paging{access: access, txn: txn, values: value.Context{Txn: txn, Seed: e.seed}}
+		s.paging.values.OpenTemp = func() (value.TempFile, error) { return e.openTemp() }
 	}
 	g := s.paging
 	if !g.active {
@@ -164,7 +165,7 @@ func (s *Session) run(key []byte, work func() error) error {
 }
 
 // openTemp makes a file that has no name, and so cannot outlive the process.
-func (e *Engine) openTemp() (value.TempFile, error) {
+func (e *Engine) openTemp() (vfs.File, error) {
 	files, path := e.options.FS, e.disk.TempPath(fmt.Sprint("temp", e.temps.Add(1)))
 	f, err := files.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
 	if err != nil {

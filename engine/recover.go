@@ -71,7 +71,7 @@ func errTooFewDatabases(used int) error {
 func (e *Engine) openFolders() (*description, error) {
 	o := &e.options
 	logPath, tierPath := e.path(logDir), e.path(tierDir)
-	logOptions := aof.Options{FS: o.FS, Dir: logPath, Logger: o.Logger, Now: o.Now, Reserve: min(o.Settings.MaxMemory/8, 64<<20)}
+	logOptions := aof.Options{FS: o.FS, Dir: logPath, Logger: o.Logger, Now: o.Now, Reserve: min(o.Settings.MaxMemory/8, 64<<20), Buffers: e.buffers}
 	var err error
 	if e.log, err = aof.Open(logOptions); err != nil && !errors.Is(err, aof.ErrNoLog) {
 		return nil, err

@@ -54,6 +54,7 @@ func (e *Engine) Configure(s Settings) {
 	e.configureMu.Lock()
 	defer e.configureMu.Unlock()
 	e.settings.Store(&s)
+	e.buffers.SetLimit(bufferLimit(s.MaxMemory))
 	e.log.SetSyncMode(s.Sync)
 	e.eachStripe(func(st *stripe) { st.shard.SetPolicy(policy) })
 	e.shareMemory()

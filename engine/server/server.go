@@ -101,7 +101,7 @@ func Start(o Options) (*Server, error) {
 		s.now = time.Now
 	}
 	s.started = s.now()
-	s.workspaces.New = func() any { return newWorkspace() }
+	s.workspaces.New = func() any { return newWorkspace(s.engine.Buffers()) }
 
 	if err := s.open(o); err != nil {
 		s.closeListeners()

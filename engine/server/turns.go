@@ -32,7 +32,7 @@ func (c *conn) begin() {
 		if c.work == nil && len(c.leftover) == 0 {
 			in := make([]byte, shortInput)
 			if n, _, _ := syscall.Recvfrom(c.fd, in, syscall.MSG_PEEK); n < shortInput {
-				c.work = &workspace{in: in[:0]}
+				c.work = &workspace{buffers: c.server.engine.Buffers(), in: in[:0]}
 				return
 			}
 		}
@@ -70,7 +70,9 @@ func (c *conn) rest(skippedRead bool) {
 			c.leftover = bytes.Clone(w.in)
 		}
 		w.in, w.out, c.call.Reply.Buf, c.work = w.in[:0], c.call.Reply.Buf, nil, nil
-		if minInput <= cap(w.in) && cap(w.in) <= maxKeptBuffer {
+		if cap(w.in) > maxKeptBuffer {
+			w.buffers.Put(w.in)
+		} else if cap(w.in) >= minInput {
 			c.server.workspaces.Put(w)
 		}
 	}

@@ -1,5 +1,11 @@
 package server
 
+import (
+	"slices"
+
+	"terrace/engine/bulk"
+)
+
 const (
 	minInput       = 16 << 10
 	streamingInput = 64 << 10  // what the input buffer grows to when reads keep filling it
@@ -11,14 +17,15 @@ const (
 // hand. Passing it on through a pool keeps idle connections small, and the
 // buffers of busy ones in the processor's cache.
 type workspace struct {
+	buffers  *bulk.Pool // for input beyond maxKeptBuffer
 	in       []byte     // read and not yet run; starts at a request
 	out      []byte     // lent to the connection's Reply
 	args     [][]byte   // the arguments of requests, end to end
 	requests [][][]byte // parsed and not yet run
 }
 
-func newWorkspace() *workspace {
-	return &workspace{in: make([]byte, 0, minInput)}
+func newWorkspace(buffers *bulk.Pool) *workspace {
+	return &workspace{buffers: buffers, in: make([]byte, 0, minInput)}
 }
 
 // room returns the free end of the input buffer, which is never empty. want is
@@ -56,7 +63,19 @@ func (w *workspace) consume(n, want int) {
 }
 
 func (w *workspace) moveInput(pending []byte, size int) {
-	w.in = append(make([]byte, 0, size), pending...)
+	old := w.in
+	if size > maxKeptBuffer {
+		w.in = w.buffers.Get(size)
+	} else {
+		w.in = make([]byte, 0, size)
+	}
+	// One long copy could not be interrupted, and would hold up a garbage collection.
+	for piece := range slices.Chunk(pending, maxKeptBuffer) {
+		w.in = append(w.in, piece...)
+	}
+	if cap(old) > maxKeptBuffer {
+		w.buffers.Put(old)
+	}
 	// Old arguments would keep the old buffer alive.
 	clear(w.args[:cap(w.args)])
 	clear(w.requests[:cap(w.requests)])
