@@ -38,6 +38,7 @@ func NewTable(extra ...[]Command) *Table {
 		setCommands(),
 
 		// Sorted sets.
+		zsetCommands(), zsetRangeCommands(), zsetPopCommands(), geoCommands(),
 
 		// Streams.
 

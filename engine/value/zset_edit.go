@@ -94,6 +94,10 @@ func (z *ZSet) addPaged(member []byte, score float64, o ZAddOptions) (ZAddOutcom
 	key, index, old := z.context.appendMemberKey(memberBuffer[:0], member), z.members.Cursor(), 0.0
 	found := index.Find(key)
 	if err := index.Err(); err != nil {
+		if !o.Increment && errors.Is(err, tree.ErrRetry) {
+			// Before a command's first miss, Expect does nothing. This adds to the same wait.
+			_, _, _ = z.scores.Get(appendScoreKey(scoreBuffer[:0], score, member))
+		}
 		return ZSkipped, 0, err
 	}
 	if found {
