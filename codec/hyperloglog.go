@@ -63,12 +63,23 @@ func (h HyperLogLog) dropCache() { h[hllHeader-1] |= 0x80 }
 // Add counts element and reports whether that changed h. The sparse form turns
 // dense rather than grow past sparseMax bytes.
 func (h HyperLogLog) Add(element []byte, sparseMax int) (_ HyperLogLog, changed bool, err error) {
-	hash := MurmurHash64A(element, hllSeed)
-	rank := bits.TrailingZeros64(hash>>hllIndexBits|1<<(hllMaxRank-1)) + 1
-	if h, changed, err = h.raise(int(hash%hllRegisters), uint8(rank), sparseMax); changed {
+	index, rank := hllPlace(element)
+	if h, changed, err = h.raise(index, rank, sparseMax); changed {
 		h.dropCache()
 	}
 	return h, changed, err
+}
+
+// Covers reports whether Add would leave h, which must be dense, as it is.
+func (h HyperLogLog) Covers(element []byte) bool {
+	index, rank := hllPlace(element)
+	return uint8(denseGroup(h[hllHeader+index/4*3:])>>(index%4*6))&63 >= rank
+}
+
+// hllPlace returns an element's register, and the rank that it needs there.
+func hllPlace(element []byte) (index int, rank uint8) {
+	hash := MurmurHash64A(element, hllSeed)
+	return int(hash % hllRegisters), uint8(bits.TrailingZeros64(hash>>hllIndexBits|1<<(hllMaxRank-1)) + 1)
 }
 
 // raise makes a register at least rank, and reports whether it was less.

@@ -27,7 +27,7 @@ func NewTable(extra ...[]Command) *Table {
 		connectionCommands(), tierCommands(), t.introspectionCommands(),
 
 		// Strings, and what is kept in them.
-		stringCommands(), counterCommands(), lcsCommands(),
+		stringCommands(), counterCommands(), lcsCommands(), bitmapCommands(), hyperLogLogCommands(), bloomCommands(),
 
 		// Lists.
 		listCommands(), listPopCommands(),

@@ -118,12 +118,15 @@ func (s *String) Bytes() ([]byte, error) {
 }
 
 // Grow pads the string with zeros to at least that length. It counts as an edit in any case.
-func (s *String) Grow(length int64) error {
+func (s *String) Grow(length int64) error { return s.growWithin(length, maxEditedString) }
+
+// growWithin is Grow with another limit for the head.
+func (s *String) growWithin(length, maxInHead int64) error {
 	s.length = max(s.length, length)
 	switch text := s.text; {
 	case s.kind == StringPaged:
 		return nil
-	case s.length > maxEditedString:
+	case s.length > maxInHead:
 		s.kind, s.text, s.chunks.Tree = StringPaged, nil, s.context.Txn.Open(tree.Ref{})
 		return s.chunks.write(s.context, 0, text)
 	case s.borrowed:
@@ -134,6 +137,9 @@ func (s *String) Grow(length int64) error {
 	clear(s.text[used:])
 	return nil
 }
+
+// Raw reports whether the string has the encoding that any edit gives it.
+func (s *String) Raw() bool { return s.kind == StringRaw || s.kind == StringPaged }
 
 // Write puts bytes at an offset, and grows the string to hold them.
 func (s *String) Write(offset int64, b []byte) error {
