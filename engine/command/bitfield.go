@@ -113,7 +113,11 @@ func (step *bitfieldStep) result(old int64) (n int64, ok bool) {
 		return wrapped, true
 	case step.overflow == overflowFails:
 		return 0, false
-	case step.operand > 0 || !step.adds && !step.signed: // SET takes a negative number for a huge one
+	case step.operand > 0:
+		return most, true
+	case !step.adds && (!step.signed || most-step.operand < 0):
+		// Redis's SET takes a negative number for a huge one if the type is unsigned, or if the
+		// number's distance from the top overflows.
 		return most, true
 	}
 	return least, true
@@ -143,17 +147,18 @@ func bitfield(c *Call) error {
 		return err
 	}
 	c.Reply.Array(len(steps))
-	for some := range slices.Chunk(steps, 64) {
-		for _, step := range some {
-			s.Expect(step.offset / 8)
-		}
-		for i := range some {
-			wrote, err := c.runBitfieldStep(&s, &some[i])
-			if err != nil {
-				return err
+	for i := range steps {
+		const pagesAtOnce = 64
+		if i%pagesAtOnce == 0 {
+			for _, step := range steps[i:min(i+pagesAtOnce, len(steps))] {
+				s.Expect(step.offset / 8)
 			}
-			changed = changed || wrote
 		}
+		wrote, err := c.runBitfieldStep(&s, &steps[i])
+		if err != nil {
+			return err
+		}
+		changed = changed || wrote
 	}
 	if changed {
 		c.Session.Update(c.Args[1], s.Head())

@@ -154,28 +154,23 @@ func bfInsert(c *Call) error {
 	o, creates, fixed := defaultBloom(), true, false
 	args := c.Args[2:]
 	for ; len(args) > 0 && !is(args[0], "items"); args = args[1:] {
-		var set func(*value.BloomOptions, []byte) error
-		var refusal Error
-		switch arg := args[0]; {
-		case is(arg, "nocreate"):
+		switch name := args[0]; {
+		case is(name, "nocreate"):
 			creates = false
-			continue
-		case is(arg, "nonscaling"):
+		case is(name, "nonscaling"):
 			fixed = true
-			continue
-		case is(arg, "error"):
-			set, refusal = setBloomErrorRate, "Bad error rate"
-		case is(arg, "capacity"):
-			set, refusal = setBloomCapacity, "Bad capacity"
-		case is(arg, "expansion"):
-			set, refusal = setBloomExpansion, "Bad expansion"
-		default:
+		case !is(name, "error") && !is(name, "capacity") && !is(name, "expansion"):
 			return Error("Unknown argument received")
-		}
-		if args = args[1:]; len(args) == 0 {
-			break
-		} else if set(&o, args[0]) != nil {
-			return refusal
+		case len(args) == 1:
+			return c.Last.WrongArity()
+		case is(name, "error") && setBloomErrorRate(&o, args[1]) != nil:
+			return Error("Bad error rate")
+		case is(name, "capacity") && setBloomCapacity(&o, args[1]) != nil:
+			return Error("Bad capacity")
+		case is(name, "expansion") && setBloomExpansion(&o, args[1]) != nil:
+			return Error("Bad expansion")
+		default:
+			args = args[1:] // past the value that a case above has taken
 		}
 	}
 	if len(args) < 2 {

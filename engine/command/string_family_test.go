@@ -1,6 +1,7 @@
 package command_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -37,3 +38,59 @@ func longValue(g *generator) []any {
 func farOffset(g *generator) []any { return []any{g.IntN(12)<<13 + g.IntN(20) - 10} }
 
 func TestStringWorkload(t *testing.T) { stringFamily.test(t) }
+
+var bitmapFamily = family{
+	name: "bitmap",
+	templates: []string{
+		"SETBIT key place bit", "SETBIT key place bit", "GETBIT key place", "GET key", "STRLEN key",
+		"SET key value", "SET key integer", "SET key longvalue", "SETRANGE key faroffset ones", "DEL key",
+		"BITCOUNT key", "BITCOUNT key index index unit?", "BITPOS key bit index? index?", "BITPOS key bit index index unit",
+		"BITOP operation key key key? key?", "BITOP NOT key key",
+		"BITFIELD key step step? step? step?", "BITFIELD key step step? step? step?", "BITFIELD_RO key GET type field step?",
+	},
+	words: map[string]func(*generator) []any{
+		"longvalue": longValue, "faroffset": farOffset,
+		"ones":      func(g *generator) []any { return []any{strings.Repeat("\xff", 1+g.IntN(20_000))} },
+		"bit":       func(g *generator) []any { return []any{g.IntN(2)} },
+		"place":     func(g *generator) []any { return []any{bitPlace(g)} },
+		"index":     func(g *generator) []any { return []any{bitPlace(g) >> (3 * g.IntN(2)) * (1 - 2*g.IntN(2))} },
+		"unit":      func(g *generator) []any { return []any{g.pick("BIT", "bit", "BYTE")} },
+		"operation": func(g *generator) []any { return []any{g.pick("AND", "OR", "XOR")} },
+		"type":      func(g *generator) []any { return []any{fmt.Sprint(g.pick("i", "u"), 1+g.IntN(64))} },
+		"field":     func(g *generator) []any { return []any{g.pick(fmt.Sprint(bitPlace(g)), fmt.Sprint("#", g.IntN(4)))} },
+		"operand": func(g *generator) []any {
+			return []any{g.pick(fmt.Sprint(int64(g.Uint64())>>g.IntN(64)), g.argument("integer"))}
+		},
+		"rule": func(g *generator) []any { return []any{g.pick("WRAP", "SAT", "FAIL")} },
+		"step": bitfieldStep,
+	},
+	// Valkey lets BITCOUNT have a start and no end.
+	notInValkey: func(request []any) bool { return request[0] == "BITCOUNT" && len(request) == 3 },
+}
+
+// bitPlace is near the start of a string, or near the edge of a page.
+func bitPlace(g *generator) int {
+	return g.IntN(2)*g.IntN(12)<<16 + g.IntN(140) - 70*g.IntN(2)*g.IntN(2)
+}
+
+func bitfieldStep(g *generator) (args []any) {
+	for word := range strings.FieldsSeq(g.pick("GET type field", "SET type field operand", "INCRBY type field operand", "OVERFLOW rule")) {
+		args = append(args, g.command(word)...)
+	}
+	return args
+}
+
+func TestBitmapWorkload(t *testing.T) { bitmapFamily.test(t) }
+
+var hyperLogLogFamily = family{
+	name: "hyperloglog",
+	templates: []string{
+		"PFADD key elements?", "PFADD key elements", "PFADD key elements", "PFCOUNT key", "PFCOUNT key", "PFCOUNT key key key?",
+		"PFMERGE key key? key?", "GET key", "DEL key",
+	},
+	words: map[string]func(*generator) []any{
+		"elements": func(g *generator) []any { return g.several(600, func() []any { return []any{g.IntN(100_000)} }) },
+	},
+}
+
+func TestHyperLogLogWorkload(t *testing.T) { hyperLogLogFamily.test(t) }
