@@ -289,7 +289,7 @@ func (s *Session) expire(p *place) {
 		s.unpublished.replay += replayLookupCost(true)
 	}
 	p.stripe.logged = s.ticket
-	p.stripe.counters.expired++
+	p.stripe.counters.countExpiry(&p.head)
 	s.drop(p)
 	s.replace(p, nil)
 }

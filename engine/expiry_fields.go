@@ -11,8 +11,29 @@ import (
 
 var hdelCommand = []byte("HDEL")
 
+// countExpiry counts a key that has expired as a whole. As in Redis, a hash that ends with
+// its last field counts as so many fields, and not as a key.
+func (c *stripeCounters) countExpiry(h *value.Head) {
+	if h.End() == h.ExpireAt {
+		c.expired++
+	} else {
+		c.expiredFields += uint64(h.TimedFields())
+	}
+}
+
 // expireFields deletes some of a hash's expired fields, and reports whether there are more.
+// Clients get the key between the steps.
 func (s *Session) expireFields(db *database, key []byte) (more bool, err error) {
+	const stepsPerTurn = 32
+	for range stepsPerTurn {
+		if more, err = s.expireFieldsStep(db, key); !more || err != nil {
+			break
+		}
+	}
+	return more, err
+}
+
+func (s *Session) expireFieldsStep(db *database, key []byte) (more bool, err error) {
 	const fieldsPerStep = 64
 	e := s.engine
 	if err := s.Admit(); err != nil {

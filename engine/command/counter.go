@@ -58,14 +58,22 @@ func (c *Call) addInt(delta int64) error {
 	if err != nil {
 		return err
 	}
-	sum := old + delta
-	if (sum < old) != (delta < 0) {
-		return Error("ERR increment or decrement would overflow")
+	sum, err := addInts(old, delta)
+	if err != nil {
+		return err
 	}
 	c.scratch = strconv.AppendInt(c.scratch[:0], sum, 10)
 	c.store(key, value.Head{Kind: value.StringInt, ExpireAt: h.ExpireAt, Value: c.scratch}, c.scratch)
 	c.Reply.Int(sum)
 	return nil
+}
+
+func addInts(old, delta int64) (int64, error) {
+	sum := old + delta
+	if (sum < old) != (delta < 0) {
+		return 0, Error("ERR increment or decrement would overflow")
+	}
+	return sum, nil
 }
 
 func incrbyfloat(c *Call) error {

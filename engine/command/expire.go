@@ -58,9 +58,13 @@ func (c *Call) deadline(arg []byte, clock clock, least int64) (int64, error) {
 	}
 	origin := c.origin(clock)
 	if n < least || n > (math.MaxInt64-origin)/clock.unit {
-		return 0, Error("ERR invalid expire time in '" + c.Last.Name + "' command")
+		return 0, c.invalidExpireTime()
 	}
 	return origin + n*clock.unit, nil
+}
+
+func (c *Call) invalidExpireTime() error {
+	return Error("ERR invalid expire time in '" + c.Last.Name + "' command")
 }
 
 // positiveDeadline is for the string commands, which refuse a time of zero or less.

@@ -33,6 +33,7 @@ func NewTable(extra ...[]Command) *Table {
 		listCommands(), listPopCommands(),
 
 		// Hashes.
+		hashCommands(), hashExpireCommands(), hashOptionCommands(),
 
 		// Sets.
 		setCommands(),

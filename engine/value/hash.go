@@ -224,7 +224,7 @@ func (h *Hash) Remove() error {
 
 // PutAll stores fields and values, which alternate, and counts the fields that were absent.
 // deadline gives each one's new deadline from its old one.
-func (h *Hash) PutAll(pairs [][]byte, deadline func(old int64) int64) (added int64, err error) {
+func (h *Hash) PutAll(pairs [][]byte, deadline func(field []byte, old int64) int64) (added int64, err error) {
 	if h.packed != nil && len(pairs)/2 > h.x.Limits.HashMaxListpackEntries {
 		if err := h.unpack(); err != nil {
 			return 0, err
@@ -234,7 +234,7 @@ func (h *Hash) PutAll(pairs [][]byte, deadline func(old int64) int64) (added int
 		if !found {
 			added++
 		}
-		return h.Put(pairs[i+1], deadline(h.Deadline()))
+		return h.Put(pairs[i+1], deadline(pairs[i], h.Deadline()))
 	})
 	return added, err
 }

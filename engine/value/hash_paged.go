@@ -62,8 +62,11 @@ func (h *Hash) putPaged(item []byte, deadline int64) (err error) {
 	key, from, to := h.key[deadlineSize:], h.treeFor(h.deadline), h.treeFor(deadline)
 	switch {
 	case from != to:
-		if _, err = to.Put(key, item); err == nil && h.stored {
+		if h.stored {
 			err = from.Remove(&h.cursor)
+		}
+		if err == nil {
+			_, err = to.Put(key, item)
 		}
 	case h.stored:
 		err = to.Replace(&h.cursor, item)
