@@ -257,7 +257,7 @@ func (s *Session) Log(a Access, commands ...[][]byte) {
 	if s.paging != nil && s.paging.active {
 		s.paging.weigh(&s.unpublished)
 	}
-	if !s.replaying {
+	if !s.replaying && len(commands) > 0 {
 		s.ticket = s.engine.log.AppendAll(s.db, commands...)
 		s.eachLocked(func(st *stripe) { st.logged = s.ticket })
 	}

@@ -64,6 +64,7 @@ type Call struct {
 	effectAccess engine.Access // how replaying it uses its keys
 	effects      [][][]byte
 	numbers      []byte
+	unlogged     bool // what the command changed need not survive a kill
 
 	blocked blockage
 }

@@ -217,6 +217,11 @@ func (c *Call) probe(coming []step) {
 }
 
 func (c *Call) logEffect() {
+	if c.unlogged {
+		c.unlogged = false
+		c.Session.Log(c.effectAccess)
+		return
+	}
 	if len(c.effect) == 0 {
 		// The client's name for the command may come from rename-command.
 		called := c.Args[0]

@@ -42,7 +42,7 @@ func NewTable(extra ...[]Command) *Table {
 		zsetCommands(), zsetRangeCommands(), zsetPopCommands(), geoCommands(),
 
 		// Streams.
-
+		streamCommands(),
 	}
 	for _, cmd := range slices.Concat(append(own, extra...)...) {
 		cmd.complete()

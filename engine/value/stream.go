@@ -238,7 +238,8 @@ func (s *Stream) Range(from, to StreamID, reverse bool) (r StreamRange) {
 	if reverse {
 		start = to
 	}
-	if r.more = findNode(&r.cursor, start) && r.node.load(&r.cursor); !r.more {
+	// While edge looks for a new First, the start may be before all nodes.
+	if r.more = (findNode(&r.cursor, start) || r.cursor.SeekRank(0)) && r.node.load(&r.cursor); !r.more {
 		return r
 	}
 	if r.at = r.node.seek(start); reverse && r.at < r.node.pack.End() {
