@@ -95,7 +95,8 @@ func (g *generator) command(template string) (args []any) {
 		}
 	}
 	// Valkey checks the time in GETEX even if the key is absent; Redis does not.
-	if g.IntN(12) == 0 && len(args) > 1 && args[0] != "GETEX" {
+	// SPOP without its count would leave each server a different set.
+	if g.IntN(12) == 0 && len(args) > 1 && args[0] != "GETEX" && args[0] != "SPOP" {
 		return g.spoil(args)
 	}
 	return args

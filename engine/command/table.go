@@ -36,7 +36,7 @@ func NewTable(extra ...[]Command) *Table {
 		hashCommands(), hashExpireCommands(), hashOptionCommands(),
 
 		// Sets.
-		setCommands(),
+		setCommands(), algebraCommands(),
 
 		// Sorted sets.
 		zsetCommands(), zsetRangeCommands(), zsetPopCommands(), geoCommands(),
