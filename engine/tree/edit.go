@@ -88,8 +88,9 @@ func (x *Txn) removeItem(p *Page, i int) {
 func (x *Txn) newLeaf(key, value []byte, capacity int) (*Page, error) {
 	var chunks []child
 	if len(value) > chunkSize {
-		for part := range slices.Chunk(value, chunkSize) {
-			chunk, _ := x.newLeaf(nil, part, 0)
+		// slices.Chunk would move every caller's value to the heap.
+		for at := 0; at < len(value); at += chunkSize {
+			chunk, _ := x.newLeaf(nil, value[at:min(at+chunkSize, len(value))], 0)
 			chunks = append(chunks, child{Ref: Ref{Link: LinkTo(chunk.ID), Bytes: chunk.ref().Bytes}})
 			if err := x.finish(); err != nil {
 				return nil, err
