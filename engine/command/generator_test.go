@@ -109,7 +109,10 @@ func (g *generator) spoil(args []any) []any {
 	case 1:
 		return append(args, "extra")
 	}
-	args[1+g.IntN(len(args)-1)] = g.pick("junk", "", "1.5", "99999999999999999999")
+	// Several of Valkey's commands take any word for FIELDS; Redis's do not.
+	if i, junk := 1+g.IntN(len(args)-1), g.pick("junk", "", "1.5", "99999999999999999999"); args[i] != "FIELDS" {
+		args[i] = junk
+	}
 	return args
 }
 

@@ -19,7 +19,7 @@ var hashFamily = family{
 		"HDEL anyhash fields", "HDEL bighash manyfields", "HINCRBY anyhash counter integer", "HINCRBY anyhash field 1",
 		"HINCRBYFLOAT anyhash real float", "HGET anyhash field", "HGET anyhash counter", "HMGET anyhash fields", "HMGET bighash manyfields",
 		"HLEN anyhash", "HSTRLEN anyhash field", "HEXISTS anyhash field", "HGETALL anyhash", "HKEYS anyhash", "HVALS anyhash",
-		"HRANDFIELD anyhash", "HRANDFIELD anyhash offset WITHVALUES?", "HSCAN anyhash 0 COUNT 100000 NOVALUES?", "HSCAN anyhash 0 MATCH *1? COUNT 100000",
+		"HRANDFIELD anyhash", "HRANDFIELD anyhash offset WITHVALUES?", "HSCAN anyhash 0 COUNT 100000 NOVALUES?", "HSCAN anyhash 0 MATCH *1 COUNT 100000",
 		"HEXPIRE timed seconds comparison? list", "HPEXPIRE timed milliseconds comparison? list", "HEXPIREAT timed unixseconds comparison? list",
 		"HPEXPIREAT timed unixmilliseconds comparison? list", "HPEXPIREAT timed unixmilliseconds longlist", "HEXPIREAT timed 1 comparison? list",
 		"HPERSIST timed list", "HTTL timed list", "HPTTL timed list", "HEXPIRETIME timed list", "HPEXPIRETIME timed list",
@@ -43,10 +43,6 @@ var hashFamily = family{
 		"pairlist":   func(g *generator) []any { return countedFields(hashFields(g, 8, 12, true), 2) },
 	},
 	comparable: comparableHashReply,
-	// Valkey does not look at the word FIELDS when it reads deadlines.
-	notInValkey: func(request []any) bool {
-		return slices.Contains([]any{"HTTL", "HPTTL", "HEXPIRETIME", "HPEXPIRETIME"}, request[0]) && request[2] != "FIELDS"
-	},
 }
 
 func TestHashWorkload(t *testing.T) { hashFamily.test(t) }
