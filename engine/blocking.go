@@ -244,3 +244,17 @@ func (e *Engine) anyTurn() <-chan struct{} {
 	}
 	return nil
 }
+
+// BlockingKeys counts the keys that clients wait for, and those of them whose deletion
+// would end a wait. The caller must hold no key's lock.
+func (e *Engine) BlockingKeys() (all, onDeletion int) {
+	e.eachStripe(func(st *stripe) {
+		all += len(st.queues)
+		for _, q := range st.queues {
+			if q.firstReady(value.Head{}) != nil {
+				onDeletion++
+			}
+		}
+	})
+	return all, onDeletion
+}

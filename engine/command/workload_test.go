@@ -74,7 +74,14 @@ func requireSame(t *testing.T, want, got []exchange) {
 
 // asInValkey drops the requests on which Valkey has left Redis's rules.
 func asInValkey(transcript []exchange) []exchange {
-	return slices.DeleteFunc(slices.Clone(transcript), func(e exchange) bool {
+	transcript = slices.Clone(transcript)
+	for i, e := range transcript {
+		// A quicklist that has shrunk stays one for as long as it happens to have two nodes.
+		if e.args[0] == "OBJECT" && e.reply == servertest.Bulk("quicklist") {
+			transcript[i].reply = servertest.Bulk("listpack")
+		}
+	}
+	return slices.DeleteFunc(transcript, func(e exchange) bool {
 		stringEncoding := e.args[0] == "OBJECT" && slices.Contains([]string{`"int"`, `"embstr"`, `"raw"`}, readable(e.args, e.reply))
 		return stringEncoding || e.family != nil && e.family.notInValkey != nil && e.family.notInValkey(e.args)
 	})

@@ -19,6 +19,7 @@ func (c *conn) wait(wake <-chan struct{}, deadline time.Time) (err error) {
 		defer timer.Stop()
 		timeout = timer.C
 	}
+	c.timed.Store(timeout != nil)
 	c.setBlocked(true)
 	if !c.killed.Load() {
 		select {

@@ -50,6 +50,7 @@ type conn struct {
 	killed       atomic.Bool
 	running      atomic.Bool // in a command, which does not count as being idle
 	blocked      atomic.Bool
+	timed        atomic.Bool  // the latest wait has a timeout
 	interruption chan error   // ends the wait of a blocked command
 	unsent       atomic.Int64 // replies that the socket had no room for
 	sent         atomic.Int64 // the part of those that it has since taken

@@ -171,6 +171,10 @@ func (r *report) serverSection() {
 func (r *report) clientsSection() {
 	r.field("connected_clients", r.clients.connected)
 	r.field("blocked_clients", r.clients.blocked)
+	r.field("clients_in_timeout_table", r.clients.timed)
+	keys, onDeletion := r.server.engine.BlockingKeys()
+	r.field("total_blocking_keys", keys)
+	r.field("total_blocking_keys_on_nokey", onDeletion)
 	r.field("maxclients", r.cfg.MaxClients)
 	r.field("client_recent_max_input_buffer", r.clients.maxInput)
 	r.field("client_recent_max_output_buffer", r.clients.maxBacklog)

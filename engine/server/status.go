@@ -100,6 +100,7 @@ func (s *Server) count(counter *int64) {
 type clientTotals struct {
 	traffic
 	connected, blocked   int
+	timed                int // of the blocked
 	memory, backlog      int64
 	maxInput, maxBacklog int64
 }
@@ -114,7 +115,9 @@ func (s *Server) sumClients() (sum clientTotals) {
 		}
 		sum.connected++
 		if c.blocked.Load() {
-			sum.blocked++
+			if sum.blocked++; c.timed.Load() {
+				sum.timed++
+			}
 		}
 		sum.memory += int64(status.inputCap + status.outputCap)
 		sum.backlog += backlog

@@ -196,7 +196,7 @@ func (l *List) makeRoom(elements ...[]byte) error {
 // shrink returns to the small form if the list has become small enough.
 func (l *List) shrink() error {
 	// No element takes this many times more in a tree than in a listpack.
-	const maxSaving = 5
+	const maxSaving = 4
 	_, most := l.bounds()
 	if l.packed != nil || l.leastPacked > most.bytes || l.Len() > most.elements || l.tree.Root.Bytes > maxSaving*most.bytes {
 		return nil
