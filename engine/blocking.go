@@ -20,11 +20,12 @@ type queueKey struct {
 
 // queue is guarded by its key's stripe.
 type queue struct {
-	name    queueKey
-	stripe  *stripe
-	waiters list.List // of *seat
-	turn    *waiter
-	over    chan struct{} // made when someone waits for the turns to end
+	name     queueKey
+	stripe   *stripe
+	handover *handover
+	waiters  list.List // of *seat
+	turn     *waiter
+	over     chan struct{} // made when someone waits for the turns to end
 }
 
 type waiter struct {
@@ -54,7 +55,7 @@ func (s *Session) Await(keys [][]byte, ready Readiness) (wake <-chan struct{}) {
 	if w == nil {
 		w = &waiter{wake: make(chan struct{}, 1), seats: make([]seat, len(keys))}
 		for i, key := range keys {
-			q := s.engine.stripeOf(s.ref(key).hash).queueOf(s.db, key)
+			q := s.queueOf(key)
 			w.seats[i] = seat{waiter: w, queue: q, key: key, index: i}
 			w.seats[i].element = q.waiters.PushBack(&w.seats[i])
 		}
@@ -116,13 +117,13 @@ func (s *Session) offer(q *queue, key []byte) {
 	q.give(q.firstReady(h))
 }
 
-func (st *stripe) queueOf(db int, key []byte) *queue {
-	name := queueKey{db, string(key)}
+func (s *Session) queueOf(key []byte) *queue {
+	st, name := s.engine.stripeOf(s.ref(key).hash), queueKey{s.db, string(key)}
 	if st.queues == nil {
 		st.queues = map[queueKey]*queue{}
 	}
 	if st.queues[name] == nil {
-		st.queues[name] = &queue{name: name, stripe: st}
+		st.queues[name] = &queue{name: name, stripe: st, handover: &s.engine.handover}
 	}
 	return st.queues[name]
 }
@@ -138,11 +139,15 @@ func (q *queue) firstReady(h value.Head) *waiter {
 
 // give hands the turn to a waiter, or ends it.
 func (q *queue) give(w *waiter) {
-	if q.turn != nil {
+	switch {
+	case q.turn == nil && w != nil:
+		q.stripe.turns++
+		q.handover.turns.Add(1)
+	case q.turn != nil && w == nil:
 		q.stripe.turns--
+		q.handover.turns.Add(-1)
 	}
 	if q.turn = w; w != nil {
-		q.stripe.turns++
 		select {
 		case w.wake <- struct{}{}:
 		default:
@@ -198,6 +203,7 @@ func (s *Session) turnOnKeys() <-chan struct{} {
 // handover holds new commands back while one that needs the gate waits for the turns to
 // end. Otherwise there might always be another.
 type handover struct {
+	turns  atomic.Int32 // of all stripes
 	wanted atomic.Int32
 	mu     sync.RWMutex
 }
@@ -227,6 +233,14 @@ func (e *Engine) closeGateAfterTurns() {
 		if over = e.anyTurn(); over == nil {
 			return
 		}
+		e.openGate()
+	}
+}
+
+// awaitTurns is for a command that looks at keys without locking them.
+func (e *Engine) awaitTurns() {
+	if e.handover.turns.Load() > 0 {
+		e.closeGateAfterTurns()
 		e.openGate()
 	}
 }

@@ -73,6 +73,7 @@ func (s *Session) Scan(cursor uint64, count int, visit func(key []byte, kind val
 		return 0, nil
 	}
 	count = min(count, maxScanCount)
+	s.engine.awaitTurns()
 	v, err := s.viewFrom(cursor<<cursorShift, count)
 	if err != nil {
 		return 0, err

@@ -71,11 +71,14 @@ func (c *Call) awaitTurn(s *step) error {
 		c.Session.StopWaiting()
 		c.Session.Unlock()
 	}
-	if errors.Is(err, ErrTimeout) {
+	switch {
+	case c.Closing: // it was killed, and gets no reply
+	case errors.Is(err, ErrTimeout):
 		c.Reply.NullArray()
-		return nil
+	default:
+		return err
 	}
-	return err
+	return nil
 }
 
 // holds is the readiness of a command that pops: a value that exists is never empty.
