@@ -30,7 +30,7 @@ func NewTable(extra ...[]Command) *Table {
 		stringCommands(), counterCommands(), lcsCommands(), bitmapCommands(), hyperLogLogCommands(), bloomCommands(),
 
 		// Lists.
-		listCommands(), listPopCommands(),
+		listCommands(), listPopCommands(), sortCommands(),
 
 		// Hashes.
 		hashCommands(), hashExpireCommands(), hashOptionCommands(),
