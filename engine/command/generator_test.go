@@ -3,6 +3,7 @@ package command_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -27,6 +28,10 @@ type family struct {
 	// notInValkey, if set, picks requests on whose replies Valkey has left Redis's rules.
 	// They must change the data in the same way.
 	notInValkey func(request []any) bool
+	// unspoiled names the commands that never get bad arguments.
+	unspoiled []string
+	// before, if set, may give a request that must come just before this one.
+	before func(request []any) []any
 }
 
 // keyTemplates treat a family's keys as keys.
@@ -60,7 +65,13 @@ func workload(seed uint64, pipelines int, families []*family) (all [][]request) 
 			length = 300 // several batches
 		}
 		for range length {
-			pipeline = append(pipeline, g.request(families[g.IntN(len(families))]))
+			r := g.request(families[g.IntN(len(families))])
+			if r.family != nil && r.family.before != nil {
+				if args := r.family.before(r.args); args != nil {
+					pipeline = append(pipeline, request{args, r.family})
+				}
+			}
+			pipeline = append(pipeline, r)
 		}
 		all = append(all, pipeline)
 	}
@@ -96,7 +107,7 @@ func (g *generator) command(template string) (args []any) {
 	}
 	// Valkey checks the time in GETEX even if the key is absent; Redis does not.
 	// SPOP without its count would leave each server a different set.
-	if g.IntN(12) == 0 && len(args) > 1 && args[0] != "GETEX" && args[0] != "SPOP" {
+	if g.IntN(12) == 0 && len(args) > 1 && args[0] != "GETEX" && !slices.Contains(g.family.unspoiled, fmt.Sprint(args[0])) && args[0] != "SPOP" {
 		return g.spoil(args)
 	}
 	return args
