@@ -107,7 +107,7 @@ func TestReplayStopsAtACommandItCannotApply(t *testing.T) {
 	require.NoError(t, err)
 	defer e.Close()
 	for line, cause := range map[string]string{
-		"LPUSH l x":  `"LPUSH" in database 2: there is no such command`,
+		"NOSUCH l x": `"NOSUCH" in database 2: there is no such command`,
 		"KEYS *":     "not a write command",
 		"SET k":      "wrong number of arguments",
 		"RENAME a b": "no such key",
