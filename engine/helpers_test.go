@@ -67,6 +67,15 @@ func demoteAll(t *testing.T, c *servertest.Client) {
 	require.Zero(t, c.InfoInt("tier_hot_keys"))
 }
 
+// requireSoundPages returns how many pages are in use.
+func requireSoundPages(t *testing.T, c *servertest.Client) (inUse int) {
+	t.Helper()
+	reply := c.Do("TIER", "CHECK")
+	_, err := fmt.Sscanf(strings.Join(strings.Fields(reply), " "), "*4 $5 pages :%d", &inUse)
+	require.NoError(t, err, reply)
+	return inUse
+}
+
 // bulks returns the strings in a reply, which must hold no line breaks.
 func bulks(reply string) (all []string) {
 	lines := strings.Split(reply, "\r\n")

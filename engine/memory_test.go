@@ -15,7 +15,7 @@ import (
 func requireWithinBudget(t *testing.T, c *servertest.Client, budget int64) {
 	t.Helper()
 	servertest.WaitFor(t, "memory to be within the budget", func() bool {
-		return c.InfoInt("tier_hot_bytes")+c.InfoInt("tier_filter_bytes") <= budget
+		return c.InfoInt("used_memory") <= budget
 	})
 }
 

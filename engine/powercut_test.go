@@ -44,18 +44,21 @@ func (s *state) mutate(random *rand.Rand, db, step int) []any {
 		delete(s[db], k)
 		s[db][other] = old
 		return []any{"RENAME", k, other}
-	case op < 22: // shows a command that is replayed twice
+	case op < 16 && exists && k != other:
+		s[db][other] = old
+		return []any{"COPY", k, other, "REPLACE"}
+	case op < 23: // shows a command that is replayed twice
 		s[db][k] += "+"
 		return []any{"APPEND", k, "+"}
-	case op < 28:
+	case op < 27:
 		s[db][k] = "!" + value
 		return []any{"SET", k, "!" + value, "EX", farAway}
-	case op < 33:
+	case op < 30:
 		s[db][k], s[db][other] = value, value
 		return []any{"MSET", k, value, other, value}
 	}
-	// Long enough for a write to span several blocks.
-	s[db][k] = fmt.Sprintf("%05000d", step)
+	// Long enough for a write to span several blocks, and mostly for the value to have pages.
+	s[db][k] = fmt.Sprintf("%0*d", min(5000+random.IntN(4)*70_000, 75_000), step)
 	return []any{"SET", k, s[db][k]}
 }
 
@@ -137,6 +140,9 @@ func recordCrashes(t *testing.T, mode string, seed uint64) (history []state, cra
 			c = s.Dial()
 		case step%12 == 0:
 			require.Equal(t, byte(':'), c.Do("TIER", "DEMOTEALL")[0])
+			if step == 96 { // the power may fail while pages are being reclaimed, too
+				servertest.WaitFor(t, "reclaiming", func() bool { return c.InfoInt("tier_pages_reclaimed") > 0 })
+			}
 		case mode != "always":
 			continue
 		}
@@ -153,6 +159,7 @@ func checkCrash(t *testing.T, crash crash, history []state, thorough bool) {
 	require.True(t, slices.ContainsFunc(history[crash.first:crash.last+1], func(want state) bool {
 		return maps.Equal(want[0], got[0]) && maps.Equal(want[1], got[1])
 	}), "the data is not that after any of the steps %d to %d: %.20q", crash.first, crash.last, got)
+	requireSoundPages(t, s.Dial())
 	if !thorough {
 		return
 	}
@@ -168,4 +175,5 @@ func checkCrash(t *testing.T, crash crash, history []state, thorough bool) {
 		servertest.WaitFor(t, "expiry", func() bool { return c.Do("DBSIZE") == integer(len(got[db])) })
 	}
 	require.Equal(t, got, readState(t, c))
+	requireSoundPages(t, c)
 }
