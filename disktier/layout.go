@@ -12,14 +12,16 @@ import (
 //	'f' number u64                         a record of freed pages
 //	'h' database u32, hash u64, key        kind and flag u8, [expiry i64], value
 //	'm'                                    the checkpoint's description
-//	'p' number u64                         a page
 //	'x' database u32, expiry i64, hash u64 (empty)
+//	'z' number u64                         a page
+//
+// Pages come last, or a compaction of the families around them would rewrite them all.
 const (
 	familyFreed    = 'f'
 	familyHead     = 'h'
 	familyMeta     = 'm'
-	familyPage     = 'p'
 	familyDeadline = 'x'
+	familyPage     = 'z'
 
 	databasePrefixLen = 1 + 4
 	hashPrefixLen     = databasePrefixLen + 8
@@ -151,7 +153,7 @@ func StoredSize(keyLen, valueLen int, expires, indexed bool) int64 {
 // tables of the description and the index would drag heads into their compactions.
 func familyEnd(start []byte) (pebble.SpanPolicy, []byte, error) {
 	policy := pebble.SpanPolicy{DisableValueSeparationBySuffix: true}
-	if len(start) == 0 || start[0] >= familyDeadline {
+	if len(start) == 0 || start[0] >= familyPage {
 		return policy, nil, nil
 	}
 	return policy, []byte{max(start[0], familyFreed) + 1}, nil

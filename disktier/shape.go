@@ -100,7 +100,7 @@ func (s *Store) BlockReads() uint64 { return s.fs.reads.Load() }
 // DirectIO reports whether look-ups bypass the page cache.
 func (s *Store) DirectIO() bool { return s.reads.direct.Load() }
 
-// Compact merges the tables from the key `from` on into the last level, which gives
+// Compact merges the tables, other than those of pages, from the key `from` on into the last level, which gives
 // back the space of deleted and overwritten data. It does one step of bounded size,
 // and returns where to go on, or nil at the end. Start from nil.
 func (s *Store) Compact(ctx context.Context, from []byte) (next []byte, err error) {

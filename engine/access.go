@@ -236,10 +236,19 @@ func (s *Session) Delete(key []byte) (found bool, err error) {
 
 // drop frees the pages of a value that is about to be replaced.
 func (s *Session) drop(p *place) {
-	if p.exists && p.head.Kind.Paged() {
-		var links [4]tree.Link
-		s.engine.pages.Free(p.stripe.number, p.head.AppendLinks(links[:0]))
-		s.unpublished.freed += p.head.PageBytes()
+	if !p.exists || !p.head.Kind.Paged() {
+		return
+	}
+	var buffer [4]tree.Link
+	links := p.head.AppendLinks(buffer[:0])
+	s.unpublished.freed += p.head.PageBytes()
+	if s.paging == nil || !s.paging.txn.Held() {
+		s.engine.pages.Free(p.stripe.number, links)
+		return
+	}
+	// The key expired in the middle of the command's edits, and the lane is locked already.
+	for _, link := range links {
+		s.paging.access.Free(link)
 	}
 }
 

@@ -85,8 +85,9 @@ func (c *cut) written() (dbs []*database) {
 }
 
 func (e *Engine) checkpointLoop() {
-	const tick, retryAfter = 100 * time.Millisecond, time.Second
+	const tick, retryAfter, settleAfter = 100 * time.Millisecond, time.Second, 2 * time.Second
 	c := &e.checkpoints
+	var settledAt time.Time
 	for {
 		select {
 		case <-e.running.Done():
@@ -100,6 +101,11 @@ func (e *Engine) checkpointLoop() {
 			c.mu.Unlock()
 		}
 		e.pressure.sample()
+		// Only settling tells that a short SET has replaced a huge value.
+		if c.livePageBytes.Load() > 0 && e.pressure.level() > 0 && min(c.age(), time.Since(settledAt)) > settleAfter {
+			settledAt = time.Now()
+			_ = e.settle(e.liveDatabases(), memtier.Unsettled, func(int) {}) // the checkpoint meets the error too
+		}
 		if e.checkpointDue() && e.checkpoint() != nil {
 			e.sleep(retryAfter)
 		}
@@ -115,7 +121,8 @@ func (e *Engine) checkpointDue() bool {
 	return level >= 1 || c.err() != nil ||
 		level >= 1.0/worthwhileShare && p.quiet() ||
 		p.freed.Load() >= max(minFreed, (c.liveBytes.Load()+c.livePageBytes.Load())/worthwhileShare) && c.age() > 2*time.Second ||
-		level > 0 && c.age() > 10*time.Minute
+		level > 0 && c.age() > 10*time.Minute ||
+		level == 0 && c.age() > 5*time.Second && e.pages.HasFreed() // by recovery, or by a command that failed
 }
 
 // checkpoint puts every write so far on disk, which makes its record clean.

@@ -186,8 +186,7 @@ func (s *Session) flush(dbs []*database) error {
 			c.dropped = append(c.dropped, db.id)
 		}
 	}
-	s.changed = true
-	s.announceAll()
+	s.changed, s.reshuffled = true, true
 	return nil
 }
 
@@ -198,8 +197,7 @@ func (s *Session) SwapDB(a, b int) {
 	first.number, second.number = b, a
 	e.databases[a].Store(second)
 	e.databases[b].Store(first)
-	s.changed = true
-	s.announceAll()
+	s.changed, s.reshuffled = true, true
 }
 
 // total needs the gate.

@@ -146,12 +146,18 @@ func (e *Engine) shrinkHeads() (more bool) {
 	}
 	// Taking only from the larger stripes keeps them even.
 	mean := (e.pool.Used() - max(excess, 0)) / int64(len(e.stripes))
-	e.eachStripe(func(st *stripe) {
+	for i := range e.stripes {
+		// The budget must go on being shared out while a long command holds a stripe.
+		st := &e.stripes[i]
+		if !lockWithin(&st.mu, 50*time.Microsecond) {
+			continue
+		}
 		if over := st.shard.Stats().Bytes - mean; excess > 0 && over > 0 {
 			more = st.shard.Shrink(min(over, maxStep), now) && e.pool.Excess() > 0 || more
 		} else if quiet {
 			more = st.shard.Tidy() || more
 		}
-	})
+		st.mu.Unlock()
+	}
 	return more
 }

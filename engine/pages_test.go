@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -152,11 +153,13 @@ func TestReadsOfOneColdValueRunInParallel(t *testing.T) {
 		c := s.Dial()
 		push(t, c, "list", n)
 		demoteAll(t, c)
-		require.Equal(t, servertest.Bulk(noise(0, elementSize)), c.Do("LINDEX", "list", 0))
+		servertest.WaitFor(t, "the first page to be cached", func() bool {
+			return growth(c, "tier_page_reads", func() { c.Do("LINDEX", "list", 0) }) == 0
+		})
 
 		var reading atomic.Int64
-		release := make(chan struct{})
-		stall := func() error { reading.Add(1); <-release; return nil }
+		stalled, release := context.WithCancel(t.Context())
+		stall := func() error { reading.Add(1); <-stalled.Done(); return nil }
 		hook.Store(&stall)
 		var clients sync.WaitGroup
 		for first := range connections {
@@ -173,7 +176,7 @@ func TestReadsOfOneColdValueRunInParallel(t *testing.T) {
 		}
 		servertest.WaitFor(t, "all reads to be under way", func() bool { return reading.Load() >= readers })
 		require.Equal(t, ok, c.Do("LSET", "list", 0, "the key is not locked"))
-		close(release)
+		release()
 		clients.Wait()
 	}
 }

@@ -43,16 +43,17 @@ type Session struct {
 	awaited, made []*load
 
 	// The current command.
-	keys     []keyRef
-	keyAt    int
-	declared int   // of the keys; under the gate there may be others
-	locked   []int // stripe numbers, in order
-	gated    bool
-	access   Access
-	now      int64 // 0 until asked for
-	changed  bool
-	promoted int   // bytes
-	reread   int64 // what replaying it would spend on the disk
+	keys       []keyRef
+	keyAt      int
+	declared   int   // of the keys; under the gate there may be others
+	locked     []int // stripe numbers, in order
+	gated      bool
+	access     Access
+	now        int64 // 0 until asked for
+	changed    bool
+	reshuffled bool  // whole databases changed
+	promoted   int   // bytes
+	reread     int64 // what replaying it would spend on the disk
 
 	attempts int
 	probing  bool
@@ -204,6 +205,11 @@ func (s *Session) eachLocked(do func(*stripe)) {
 func (s *Session) Unlock() {
 	if s.paging != nil && s.paging.active {
 		s.paging.txn.Rollback()
+	}
+	// Looking at a key may expire it, which must come after the command in the log.
+	if s.reshuffled {
+		s.reshuffled = false
+		s.announceAll()
 	}
 	s.forgetKeys(0)
 	s.unlockStripes()

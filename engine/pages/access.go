@@ -28,7 +28,7 @@ type Access struct {
 	// What was read for this batch, since the cache may be slow to take it, or refuse it.
 	held      map[tree.PageID]*tree.Page
 	heldBytes int
-	pin       uint64 // 0 if there is none
+	pin       pin // zero if there is none
 }
 
 // NewAccess returns an Access that needs no closing.
@@ -127,16 +127,16 @@ func (a *Access) Forget() {
 
 // Pin keeps the locked keys' pages as they are, and readable with no lock, until Unpin.
 func (a *Access) Pin() {
-	if a.pin == 0 {
+	if a.pin == (pin{}) {
 		a.pin = a.store.pin()
 	}
 }
 
 // Unpin does nothing if there is no pin.
 func (a *Access) Unpin() {
-	if a.pin != 0 {
+	if a.pin != (pin{}) {
 		a.store.unpin(a.pin)
-		a.pin = 0
+		a.pin = pin{}
 	}
 }
 

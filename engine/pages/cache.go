@@ -46,6 +46,13 @@ func (c *cache) add(p *tree.Page) {
 	}
 }
 
+// favour makes a page likely to be admitted.
+func (c *cache) favour(id tree.PageID) {
+	for range 6 {
+		c.Get(uint64(id))
+	}
+}
+
 func (c *cache) used() int64 { return max(c.MaxCost()-c.RemainingCost(), 0) }
 
 // setLimit evicts at once. Ristretto does so only for a new entry, and only those that

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -23,7 +24,7 @@ var errBadFreed = errors.New("malformed record of freed pages")
 // freedRecord is stored as uvarints: the number of databases, their IDs, and the links.
 type freedRecord struct {
 	databases []disktier.DatabaseID
-	links     walk
+	walk
 	// The first database's heads are done up to this hash.
 	doneTo uint64
 }
@@ -35,7 +36,7 @@ func (r *freedRecord) encode() []byte {
 	for _, id := range r.databases {
 		b = binary.AppendUvarint(b, uint64(id))
 	}
-	for _, link := range r.links {
+	for _, link := range slices.Concat(r.links, r.spared) {
 		b = binary.AppendUvarint(b, uint64(link))
 	}
 	return b
@@ -101,7 +102,7 @@ func (s *Store) takeHeads(r *freedRecord) (heads int, err error) {
 func (s *Store) follow(r *freedRecord, work int, visit func(tree.PageID)) (left int, err error) {
 	for !r.empty() && work > 0 && err == nil {
 		if len(r.links) > 0 {
-			err = s.step(&r.links, false, func(id tree.PageID, _ *tree.Page) { visit(id); work-- })
+			err = s.step(&r.walk, false, func(id tree.PageID, _ *tree.Page) { visit(id); work-- })
 		} else {
 			var heads int
 			heads, err = s.takeHeads(r)

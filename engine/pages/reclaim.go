@@ -40,8 +40,9 @@ func (s *Store) reclaimLoop() {
 			if !failing {
 				s.options.Logger.Error("Cannot reclaim freed pages; it will be tried again", "error", err)
 			}
-			more = false
-			s.sleep(retryAfter)
+			if !more {
+				s.sleep(retryAfter)
+			}
 		}
 		failing = err != nil
 	}
@@ -54,70 +55,84 @@ func (s *Store) reclaim() (more bool, err error) {
 	defer r.mu.Unlock()
 	var followErr error
 	if r.listed.Swap(false) {
-		var left bool
-		if left, more, followErr = s.followRecords(); left || followErr != nil {
+		if more, followErr = s.followRecords(); more || followErr != nil {
 			r.listed.Store(true)
 		}
 	}
 	deleted, err := s.deleteDead()
-	return more || deleted, cmp.Or(followErr, err)
+	return more && followErr == nil || deleted, cmp.Or(followErr, err)
 }
 
-// followRecords moves freed pages into the dead set. It reports whether records are
-// left, and whether it could go on with them now.
-func (s *Store) followRecords() (left, more bool, err error) {
+// followed is what has become of some records.
+type followed struct {
+	dead    *roaring64.Bitmap
+	numbers []uint64
+	rests   [][]byte // nil for a record that is done
+	drops   []dropped
+}
+
+// dropped is the heads of a flushed database that are no longer needed.
+type dropped struct {
+	db     disktier.DatabaseID
+	before uint64 // a hash; 0 for all
+}
+
+// followRecords moves freed pages into the dead set, and reports whether it should go on.
+// A record that cannot be followed stays, and does not hold up the others.
+func (s *Store) followRecords() (more bool, err error) {
 	const workPerStep = 1 << 20
-	type dropped struct {
-		db     disktier.DatabaseID
-		before uint64 // 0: all
-	}
-	dead, work := s.reclaimer.dead.Clone(), workPerStep
-	var done []uint64
-	var rest []byte // of the last of those
-	var drops []dropped
+	f, work := followed{dead: s.reclaimer.dead.Clone()}, workPerStep
+	var failure error
 	err = s.eachRecord(func(number uint64, r *freedRecord) (bool, error) {
-		if left = s.isPinned(number); left {
-			return false, nil
-		}
-		databases := r.databases
-		var err error
-		work, err = s.follow(r, work, func(id tree.PageID) {
-			if !dead.CheckedAdd(uint64(id)) {
-				s.freedTwice(id)
-			}
-			s.cache.Del(uint64(id))
-		})
-		for _, db := range databases[:len(databases)-len(r.databases)] {
-			drops = append(drops, dropped{db: db})
-		}
-		if r.doneTo != 0 {
-			drops = append(drops, dropped{r.databases[0], r.doneTo})
-		}
-		if done = append(done, number); !r.empty() {
-			rest = r.encode()
-		}
-		left, more = work <= 0, work <= 0
-		return work > 0, err
+		left, err := s.followRecord(&f, number, r, work)
+		work, failure = left, cmp.Or(failure, err)
+		return work > 0, s.running.Err()
 	})
-	if err != nil || len(done) == 0 {
-		return left, false, err
+	if err != nil || len(f.numbers) == 0 {
+		return false, cmp.Or(err, failure)
 	}
 
 	out := s.options.Disk.NewCheckpoint()
-	slices.SortFunc(drops, func(a, b dropped) int { return cmp.Compare(a.db, b.db) })
-	for _, d := range drops {
+	slices.SortFunc(f.drops, func(a, b dropped) int { return cmp.Compare(a.db, b.db) })
+	for _, d := range f.drops {
 		if d.before == 0 {
 			out.DropHeads(d.db)
 		} else {
 			out.DropHeadsBefore(d.db, d.before)
 		}
 	}
-	putDead(out, dead)
-	for _, number := range done[:len(done)-1] {
-		out.PutFreed(number, nil)
+	putDead(out, f.dead)
+	for i, number := range f.numbers {
+		out.PutFreed(number, f.rests[i])
 	}
-	out.PutFreed(done[len(done)-1], rest)
-	return left, more, s.commitDead(out, dead)
+	return work <= 0, cmp.Or(s.commitDead(out, f.dead), failure)
+}
+
+func (s *Store) followRecord(f *followed, number uint64, r *freedRecord, work int) (left int, err error) {
+	databases, found := r.databases, roaring64.New()
+	r.spareBefore = s.pinnedBefore(number)
+	left, err = s.follow(r, work, func(id tree.PageID) {
+		if !found.CheckedAdd(uint64(id)) || f.dead.Contains(uint64(id)) {
+			s.freedTwice(id)
+		}
+		s.cache.Del(uint64(id))
+	})
+	if err != nil || left == work && len(databases) == 0 {
+		return work, err
+	}
+	f.dead.Or(found)
+	for _, db := range databases[:len(databases)-len(r.databases)] {
+		f.drops = append(f.drops, dropped{db: db})
+	}
+	if r.doneTo != 0 {
+		f.drops = append(f.drops, dropped{r.databases[0], r.doneTo})
+	}
+	var rest []byte
+	if !r.empty() || len(r.spared) > 0 {
+		rest = r.encode()
+	}
+	f.numbers, f.rests = append(f.numbers, number), append(f.rests, rest)
+	return left, nil
 }
 
 // freedTwice is for a broken invariant. Deleting a page twice does no harm of its own.
@@ -190,7 +205,8 @@ func (s *Store) deleteDead() (deleted bool, err error) {
 	if r.dead.IsEmpty() {
 		return false, nil
 	}
-	quiet := s.options.Quiet()
+	// A long command tells of its writes only when it ends.
+	quiet := s.options.Quiet() && time.Since(time.UnixMilli(s.writer.wroteAt.Load())) > time.Second
 	due := slices.DeleteFunc(s.stretches(), func(t stretch) bool {
 		worthwhile := t.deadShare() >= busyShare && t.bytes >= minBusyBytes || quiet && t.deadShare() >= quietShare
 		return t.unknown || t.dead == 0 || !worthwhile && t.tables < manyTables
@@ -214,5 +230,5 @@ func (s *Store) deleteDead() (deleted bool, err error) {
 	s.counters.reclaimed.Add(uint64(t.dead))
 	err = disk.CompactPages(s.running, t.first, t.last)
 	r.compacted = err == nil
-	return true, err
+	return err == nil, err
 }

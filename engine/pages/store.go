@@ -52,8 +52,8 @@ type Store struct {
 	writer       writer
 
 	pinMu  sync.Mutex
-	cuts   uint64         // guarded by pinMu
-	pins   map[uint64]int // by the number of the cut that followed them
+	cuts   uint64 // guarded by pinMu
+	pins   map[pin]int
 	pinned atomic.Int32
 
 	reclaimer reclaimer
@@ -74,7 +74,7 @@ type lane struct {
 
 // Open takes over the last checkpoint's pages, and gives up any that were written after it.
 func Open(o Options, saved State) (*Store, error) {
-	s := &Store{options: o, lanes: make([]lane, o.Lanes), cuts: saved.Cuts, pins: map[uint64]int{}}
+	s := &Store{options: o, lanes: make([]lane, o.Lanes), cuts: saved.Cuts, pins: map[pin]int{}}
 	s.batches.New = func() any { return new(readBatch) }
 	next, err := s.recover(max(saved.Next, 1))
 	if err != nil {
@@ -154,35 +154,44 @@ func (s *Store) keep() tree.PageID {
 	return tree.PageID(next)
 }
 
-// pin keeps all pages that exist now as they are, and readable, until unpin.
-func (s *Store) pin() (cut uint64) {
+// A pin keeps the pages before a number as they are, and readable, though a cut from
+// its own on lists them as freed.
+type pin struct {
+	before tree.PageID
+	cut    uint64
+}
+
+func (s *Store) pin() pin {
 	s.pinMu.Lock()
 	defer s.pinMu.Unlock()
 	s.pinned.Add(1)
-	s.seal()
-	s.pins[s.cuts+1]++
-	return s.cuts + 1
+	p := pin{tree.PageID(s.seal()), s.cuts + 1}
+	s.pins[p]++
+	return p
 }
 
-func (s *Store) unpin(cut uint64) {
+func (s *Store) unpin(p pin) {
 	s.pinMu.Lock()
 	defer s.pinMu.Unlock()
 	s.pinned.Add(-1)
-	if s.pins[cut]--; s.pins[cut] == 0 {
-		delete(s.pins, cut)
+	if s.pins[p]--; s.pins[p] == 0 {
+		delete(s.pins, p)
+	}
+	if p.cut <= s.cuts {
+		s.reclaimer.listed.Store(true)
 	}
 }
 
-// isPinned reports whether a reader may still need the pages that a cut listed as freed.
-func (s *Store) isPinned(cut uint64) bool {
+// pinnedBefore returns the number before which a reader may need what a cut listed as freed.
+func (s *Store) pinnedBefore(cut uint64) (before tree.PageID) {
 	s.pinMu.Lock()
 	defer s.pinMu.Unlock()
-	for pin := range s.pins {
-		if pin <= cut {
-			return true
+	for p := range s.pins {
+		if p.cut <= cut {
+			before = max(before, p.before)
 		}
 	}
-	return false
+	return before
 }
 
 // Free gives up pages that no head leads to any more. It needs the lane's stripe.

@@ -15,9 +15,10 @@ const writeOutShare = 5
 
 // writer is the state of writing pages out.
 type writer struct {
-	target atomic.Int64 // bytes
-	peak   atomic.Int64
-	due    chan struct{}
+	target  atomic.Int64 // bytes
+	peak    atomic.Int64
+	wroteAt atomic.Int64 // Unix milliseconds
+	due     chan struct{}
 
 	mu      sync.Mutex  // held for a whole write
 	written tree.PageID // all before it are on disk
@@ -91,6 +92,7 @@ func (s *Store) writeLoop() {
 				return
 			}
 		}
+		w.wake() // room may have come from pages that were freed
 	}
 }
 
@@ -127,6 +129,7 @@ func (s *Store) writeOut(before tree.PageID) error {
 		return err
 	}
 	w.failure.Store(nil)
+	w.wroteAt.Store(time.Now().UnixMilli())
 
 	// A page enters the cache before it leaves, or a hot one would be read back.
 	const pagesPerStep = 256
@@ -157,7 +160,9 @@ func (s *Store) writePages(from, to tree.PageID) error {
 		if p := s.unwritten.get(id); p != nil {
 			buffer = p.Append(buffer[:0])
 			out.PutPage(uint64(id), buffer)
-			count++
+			if count++; p.HasChildren() {
+				s.cache.favour(id) // it knows nothing of how unwritten pages are used
+			}
 		}
 	}
 	if count == 0 {

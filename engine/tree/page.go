@@ -108,6 +108,9 @@ func (p *Page) ref() Ref {
 	return r
 }
 
+// HasChildren reports whether there are pages below this one.
+func (p *Page) HasChildren() bool { return p.children != nil }
+
 // AppendLinks appends the pages directly below this one.
 func (p *Page) AppendLinks(dst []Link) []Link {
 	for i := range p.children {

@@ -113,6 +113,9 @@ func (x *Txn) Open(root Ref) Tree { return Tree{Root: root, txn: x} }
 // Edited reports whether there is anything to commit or roll back.
 func (x *Txn) Edited() bool { return x.own != 0 }
 
+// Held reports whether the Store is held.
+func (x *Txn) Held() bool { return x.held }
+
 // Commit keeps the edits. Every tree that was edited must from now on be known by its
 // new root, or have been dropped.
 func (x *Txn) Commit() {
