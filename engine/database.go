@@ -53,8 +53,9 @@ type totals struct {
 	Bytes    int64 `json:"bytes"` // by disktier.StoredSize
 	// The sum of the expiry times, in seconds.
 	Deadlines int64 `json:"deadlines"`
-	// How many heads are in the expiry index, and how many have pages.
+	// How many heads are in the expiry index, have fields that expire, and have pages.
 	Indexed   int64 `json:"indexed"`
+	Timed     int64 `json:"timed"`
 	Paged     int64 `json:"paged"`
 	PageBytes int64 `json:"pageBytes"`
 }
@@ -66,6 +67,9 @@ func (t *totals) count(n int64, keyLen int, h *value.Head) {
 	t.Bytes += n * disktier.StoredSize(keyLen, len(h.Value), h.ExpireAt != 0, indexed)
 	if indexed {
 		t.Indexed += n
+	}
+	if h.FieldDeadlines().First != 0 {
+		t.Timed += n
 	}
 	if h.Kind.Paged() {
 		t.Paged += n
@@ -84,6 +88,7 @@ func (t *totals) add(u totals) {
 	t.Bytes += u.Bytes
 	t.Deadlines += u.Deadlines
 	t.Indexed += u.Indexed
+	t.Timed += u.Timed
 	t.Paged += u.Paged
 	t.PageBytes += u.PageBytes
 }

@@ -111,6 +111,7 @@ func (e *Engine) settleKey(st *stripe, p *part, hash uint64, key []byte, old *re
 // Size describes a database.
 type Size struct {
 	Keys, Volatile int64
+	Timed          int64 // hashes with fields that expire
 	AverageTTL     int64 // milliseconds
 }
 
@@ -144,7 +145,7 @@ func (s *Session) settledSizes() []Size {
 			}
 		}
 		t := db.total()
-		sizes[db.number] = Size{Keys: t.Keys, Volatile: t.Volatile}
+		sizes[db.number] = Size{Keys: t.Keys, Volatile: t.Volatile, Timed: t.Timed}
 		if t.Volatile > 0 {
 			const roundedAway = 500 // from each deadline, on average
 			sizes[db.number].AverageTTL = max(t.Deadlines/t.Volatile*1000+roundedAway-s.Now(), 0)

@@ -264,7 +264,7 @@ func (r *report) keyspaceSection() {
 	for db, size := range r.sizes {
 		if size.Keys > 0 {
 			r.field("db"+strconv.Itoa(db),
-				fmt.Sprintf("keys=%d,expires=%d,avg_ttl=%d,subexpiry=0", size.Keys, size.Volatile, size.AverageTTL))
+				fmt.Sprintf("keys=%d,expires=%d,avg_ttl=%d,subexpiry=%d", size.Keys, size.Volatile, size.AverageTTL, size.Timed))
 		}
 	}
 }

@@ -15,6 +15,8 @@ func (t *Tree) Check(visit func(PageID) error) error {
 	return k.check(t.Root, 1)
 }
 
+const readAhead = 32
+
 type checker struct {
 	txn    *Txn
 	visit  func(PageID) error
@@ -40,6 +42,11 @@ func (k *checker) check(r Ref, depth int) error {
 		return fault("is not what its parent says")
 	}
 	for i, c := range p.children {
+		if i%readAhead == 0 && !c.Link.HasChildren() {
+			for _, next := range p.children[i:min(i+readAhead, len(p.children))] {
+				k.txn.expect(next.Link.ID())
+			}
+		}
 		if p.isChunked() {
 			_, err = k.read(c.Link)
 		} else if i > 0 && c.key != "" && c.key <= string(k.last) {

@@ -247,6 +247,7 @@ func (x *Txn) load(ids ...PageID) (pages []*Page, err error) {
 	if err := x.checkLength(); err != nil {
 		return nil, err
 	}
+	x.wanted = slices.DeleteFunc(x.wanted, func(id PageID) bool { return slices.Contains(ids, id) })
 	all := slices.Insert(x.wanted, 0, ids...)
 	x.loaded, err = x.store.Load(x.loaded[:0], all)
 	x.wanted = all[:0]
