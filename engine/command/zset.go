@@ -81,13 +81,7 @@ func (l scoredLayout) elements(members int64) int {
 // replyMembers gives the elements for a range, after a header that the caller has written.
 func (c *Call) replyMembers(z *value.ZSet, r value.ZRange, l scoredLayout) error {
 	return z.Walk(r, l != membersOnly, func(member []byte, score float64) error {
-		if l == nestedScores {
-			c.Reply.Array(2)
-		}
-		if c.Reply.Bulk(member); l != membersOnly {
-			c.Reply.Double(score)
-		}
-		return c.stream()
+		return c.streamScored(member, score, l)
 	})
 }
 
@@ -331,6 +325,9 @@ func zrandmember(c *Call) error {
 		c.Reply.Array(layout.elements(picks.total))
 	} else if picks.total == 0 {
 		c.Reply.Null()
+	}
+	if !request.repeats && picks.total == z.Len() {
+		return c.replyMembers(&z, z.All(), layout)
 	}
 	for ranks := picks.next(); len(ranks) > 0; ranks = picks.next() {
 		for _, rank := range ranks {

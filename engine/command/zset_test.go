@@ -22,16 +22,15 @@ func addInBulk(t *testing.T, c *servertest.Client, command, key string, n int, m
 }
 
 // ladder starts a server with the set z, in which the member m<i> has the score i.
-func ladder(t *testing.T, n int) (*servertest.Server, *servertest.Client) {
+func ladder(t *testing.T, n int) *servertest.Client {
 	t.Parallel()
-	s := servertest.Start(t)
-	c := s.Dial()
+	c := servertest.Start(t).Dial()
 	addInBulk(t, c, "ZADD", "z", n, func(i int) []any { return []any{i, fmt.Sprint("m", i)} })
-	return s, c
+	return c
 }
 
 func TestColdZSetReadsFewPages(t *testing.T) {
-	_, c := ladder(t, 50_000)
+	c := ladder(t, 50_000)
 	// Each tree has three levels.
 	for _, step := range []struct {
 		request, reply string
@@ -59,7 +58,7 @@ func TestColdZSetReadsFewPages(t *testing.T) {
 }
 
 func TestColdZSetRanges(t *testing.T) {
-	_, c := ladder(t, 30_000)
+	c := ladder(t, 30_000)
 	for _, step := range [][2]string{
 		{"ZRANGESTORE copy z 0 -1", "30000"},
 		{"ZREMRANGEBYRANK z 10000 19999", "10000"},
@@ -97,7 +96,7 @@ func TestColdZSetRanges(t *testing.T) {
 }
 
 func TestCappedZSetDoesNotGrow(t *testing.T) {
-	_, c := ladder(t, 1000)
+	c := ladder(t, 1000)
 	// Newcomers land all over the set, and push out the highest.
 	round := func(n int) (size int) {
 		var requests [][]any
