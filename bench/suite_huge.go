@@ -36,7 +36,7 @@ func hugeFixtures() []fixture {
 		newFixture("capped", alone, one(smallLength, 100), list,
 			jobRow("zadd", "`ZADD` + `ZREMRANGEBYRANK 500 -1`", churn(1, "ZCARD", both(zaddFirst, zremTail))),
 			jobRow("xadd", "`XADD` + `XTRIM MAXLEN 500`", churn(2, "XLEN", both(xaddUncapped, xtrim)))),
-		newFixture("ranks", alone, one(5e6, 100).inOrder(), filler{write: fillZset},
+		newFixture("ranks", alone, one(5e6, 100).inOrder(), filler{write: fillZsetInParts},
 			jobRow("zrevrange", "cold `ZREVRANGE 0 3`", againstShorter(zrevrangeTop)),
 			jobRow("zrange", "cold `ZRANGE` in the middle", againstShorter(zrangeMiddle)),
 			jobRow("zcount", "cold `ZCOUNT` of a half", againstShorter(zcountHalf))),

@@ -137,12 +137,35 @@ func saddAndSrem(b *batch, key uint64) {
 
 // Sorted sets
 
-func fillZset(b *batch, key, first, end uint64) {
-	w := b.ask("ZADD", key, 2*(end-first))
+func fillZset(b *batch, key, first, end uint64) { addScored(b, key, key, first, end) }
+
+// addScored adds some of a key's members to a key.
+func addScored(b *batch, to, key, first, end uint64) {
+	w := b.ask("ZADD", to, 2*(end-first))
 	for i := first; i < end; i++ {
 		w.number(i).member(b.data.id(key, i))
 	}
 	b.want().integer(end - first)
+}
+
+// fillZsetInParts unites sets that each fit in memory, which is far quicker than adding
+// to one that does not.
+func fillZsetInParts(b *batch, key, first, end uint64) {
+	const partLength, firstPart = 200_000, 1000
+	last := first / partLength
+	if addScored(b, firstPart+last, key, first, end); end < b.data.elements {
+		return
+	}
+	w := b.ask("ZUNIONSTORE", key, last+2).number(last + 1)
+	for part := range last + 1 {
+		w.key(firstPart + part)
+	}
+	b.want().integer(end)
+	w = b.ask("DEL", firstPart, last)
+	for part := range last {
+		w.key(firstPart + part + 1)
+	}
+	b.want().integer(last + 1)
 }
 
 func zscore(b *batch, key uint64) {

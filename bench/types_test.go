@@ -82,10 +82,10 @@ func TestSpoiledHugeValuesFailTheRow(t *testing.T) {
 }
 
 func TestSuitesOfTypes(t *testing.T) {
-	subject := []string{"-terrace", standIn(t), "-rows", "[^b]*"} // Valkey has no Bloom filters
+	requireValkeyAndDisk(t)
 	var out bytes.Buffer
-	require.NoError(t, runTiny(t.Context(), t, &out, append(subject, "-servers", "terrace", "-suites", "families,large,coldfamilies,huge",
-		"-seconds", "0.01", "-rounds", "1", "-rest-limit", "0", "-connections", "4")...))
+	require.NoError(t, runTiny(t.Context(), t, &out, "-servers", "terrace", "-suites", "families,large,coldfamilies,huge",
+		"-seconds", "0.01", "-rounds", "1", "-rest-limit", "0", "-connections", "4"))
 	for _, line := range []string{
 		"hash-small, 50 x 16: `HGETALL`, P16", "stream-large, 4 x 100: `XREADGROUP` + `XACK`",
 		"zset, 1 x 2k: `ZRANK`, P1 on at most 8 connections", "set, 655 x 16: `SADD` + `SREM`",

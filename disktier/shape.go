@@ -65,8 +65,24 @@ func (s *Store) watch(ctx context.Context) {
 	}
 }
 
-func shapeOf(levels [][]pebble.SSTableInfo, sublevels int) *Shape {
-	shape := &Shape{Sublevels: sublevels}
+// depth returns the most tables that overlap at one key. That is what Pebble compacts by. Its
+// own count of sublevels can be higher, and waiting for that to fall could take for ever.
+func depth(tables []pebble.SSTableInfo) (most int) {
+	for i := range tables {
+		key, n := tables[i].Smallest.UserKey, 0
+		for j := range tables {
+			order := bytes.Compare(key, tables[j].Largest.UserKey)
+			if (order < 0 || order == 0 && !tables[j].Largest.IsExclusiveSentinel()) && bytes.Compare(tables[j].Smallest.UserKey, key) <= 0 {
+				n++
+			}
+		}
+		most = max(most, n)
+	}
+	return most
+}
+
+func shapeOf(levels [][]pebble.SSTableInfo) *Shape {
+	shape := &Shape{Sublevels: depth(levels[0])}
 	for level, tables := range levels {
 		for i := range tables {
 			size, stats := int64(tables[i].Size), &tables[i].TableStats

@@ -130,6 +130,18 @@ func (fs heldCompactions) Create(name string, category vfs.DiskWriteCategory) (v
 	return fs.FS.Create(name, category)
 }
 
+func TestTablesThatFormAStaircaseAreNoBacklog(t *testing.T) {
+	s := open(t, vfs.NewMem(), "tier")
+	defer s.Close()
+	for i := range uint64(2 * stopAtSublevels) {
+		c := s.NewCheckpoint()
+		c.Put(1, i, []byte("k"), Head{})
+		c.Put(1, i+1, []byte("k"), Head{})
+		require.NoError(t, c.Commit())
+	}
+	require.Zero(t, s.Shape().Backlog())
+}
+
 func TestOpenLeavesADueCompactionForLater(t *testing.T) {
 	disk := vfs.NewCrashableMem()
 	require.NoError(t, disk.MkdirAll("tier", 0o700))

@@ -104,7 +104,7 @@ func (s *Store) refresh() error {
 		return err
 	}
 	slices.Reverse(next.pages)
-	shape := shapeOf(levels, int(s.db.Metrics().Levels[0].Sublevels))
+	shape := shapeOf(levels)
 	shape.SummaryBytes = allot(claims, s.summaryLimit.Load())
 	s.tables = tables
 	s.shape.Store(shape)

@@ -48,7 +48,7 @@ func (g *paging) weigh(w *weight) {
 func (s *Session) Values() *value.Context {
 	e := s.engine
 	if s.paging == nil {
-		access := e.pages.NewAccess(s.postponeRead)
+		access := e.pages.NewAccess(s.planRead)
 		txn := tree.NewTxn(access)
 		s.paging = &paging{access: access, txn: txn, values: value.Context{Txn: txn, Seed: e.seed}}
 		s.paging.values.OpenTemp = func() (value.TempFile, error) { return e.openTemp() }
@@ -75,19 +75,22 @@ func (s *Session) commit() bool {
 	}
 	if g := s.paging; g != nil && g.active {
 		g.txn.Commit()
-		g.txn.Mode = tree.ByCopy // which never asks for a retry
+		g.txn.Mode, g.txn.Shared = tree.ByCopy, false // which never asks for a retry
 	}
 	s.changed = true
 	return true
 }
 
-func (s *Session) postponeRead() bool {
+func (s *Session) planRead() pages.Plan {
 	g := s.paging
+	if g.txn.Shared {
+		return pages.ReadForAll
+	}
 	if s.probing || s.Locked() && !s.changed && s.attempts < maxAttempts && g.txn.Work.Visited < maxRepeatedWork {
-		return true
+		return pages.Postpone
 	}
 	s.DetachIfAllowed()
-	return false
+	return pages.Read
 }
 
 // AllowDetach says that the command changes nothing, and needs no key that it has not
@@ -146,7 +149,7 @@ func (s *Session) End() {
 	if g := s.paging; g != nil && (g.active || g.txn.Cold) {
 		g.access.Unpin()
 		g.values.Reset()
-		g.txn.Mode, g.txn.Cold, g.txn.Work = tree.InPlace, false, tree.Work{}
+		g.txn.Reset()
 		g.active, g.detachable = false, false
 	}
 }

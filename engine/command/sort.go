@@ -192,7 +192,7 @@ func (c *Call) sortElements(o *sortOptions, source sortSource) (*value.Sorter, e
 		by = append(by, o.by)
 	}
 	each := func(visit elementVisitor) error { return source.walk(false, 0, source.length, visit) }
-	var key []byte
+	key := c.values().Buffer(256)
 	return sorter, c.getEach(by, each, func(element, weight []byte, found bool) error {
 		if o.alpha {
 			key = o.appendAlphaKey(key[:0], weight, found)

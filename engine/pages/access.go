@@ -16,39 +16,63 @@ const (
 	MaxMissing = 64
 )
 
+// Plan is what to do about pages that are not in memory.
+type Plan uint8
+
+const (
+	// Postpone notes them for LoadMissing, and has the command run again.
+	Postpone Plan = iota
+	// Read reads them now.
+	Read
+	// ReadForAll does so too, and makes sure that other sessions find them.
+	ReadForAll
+)
+
 // Access is one session's way to the pages: the Store of its tree.Txn.
 type Access struct {
 	// Lane is the number of a stripe that the command has locked.
 	Lane int
 
-	store *Store
-	// postpone is asked before a read. If it agrees, the command is to be run again.
-	postpone func() bool
-	missing  []tree.PageID
+	store   *Store
+	plan    func() Plan
+	missing []tree.PageID
 	// What was read for this batch, since the cache may be slow to take it, or refuse it.
-	held      map[tree.PageID]*tree.Page
-	heldBytes int
-	pin       pin // zero if there is none
+	// Leaves are offered to the cache only afterwards, unless an edit has replaced them.
+	held       map[tree.PageID]*tree.Page
+	heldBytes  int
+	branchUses int
+	pin        pin // zero if there is none
 }
 
 // NewAccess returns an Access that needs no closing.
-func (s *Store) NewAccess(postpone func() bool) *Access { return &Access{store: s, postpone: postpone} }
+func (s *Store) NewAccess(plan func() Plan) *Access { return &Access{store: s, plan: plan} }
 
 // Cached is part of tree.Store, as are the methods down to Pace.
-func (a *Access) Cached(id tree.PageID) *tree.Page {
+func (a *Access) Cached(l tree.Link) *tree.Page {
+	// The cache need hear of only some uses of a branch to know that it is much used.
+	const reportEvery = 13
+	id, c := l.ID(), a.store.cache
 	if p := a.store.unwritten.get(id); p != nil {
 		return p
+	}
+	if l.HasChildren() {
+		if a.branchUses = (a.branchUses + 1) % reportEvery; a.branchUses != 0 {
+			if p := c.branches.get(id); p != nil {
+				return p
+			}
+		}
 	}
 	if a.heldBytes > 0 {
 		if p := a.held[id]; p != nil {
 			return p
 		}
 	}
-	return a.store.cache.get(id)
+	return c.get(id)
 }
 
 func (a *Access) Load(dst []*tree.Page, ids []tree.PageID) ([]*tree.Page, error) {
-	if a.postpone() {
+	plan := a.plan()
+	if plan == Postpone {
 		a.missing = append(a.missing, ids...)
 		return dst, tree.ErrRetry
 	}
@@ -56,8 +80,9 @@ func (a *Access) Load(dst []*tree.Page, ids []tree.PageID) ([]*tree.Page, error)
 	dst = append(dst, make([]*tree.Page, len(ids))...)
 	a.makeRoom()
 	err := a.store.read(ids, func(i int, p *tree.Page) {
-		dst[first+i] = p
-		a.keep(p)
+		if dst[first+i] = p; plan != ReadForAll || !a.store.cache.share(p) {
+			a.keep(p)
+		}
 	})
 	if dst[first] == nil {
 		return dst, cmp.Or(err, errLost(ids[0]))
@@ -84,7 +109,12 @@ func (a *Access) Add(p *tree.Page) {
 
 func (a *Access) Grew(bytes int) { a.store.unwritten.bytes.Add(int64(bytes)) }
 
-func (a *Access) Free(l tree.Link) { a.store.free(&a.store.lanes[a.Lane], l) }
+func (a *Access) Free(l tree.Link) {
+	if a.heldBytes > 0 {
+		delete(a.held, l.ID())
+	}
+	a.store.free(&a.store.lanes[a.Lane], l)
+}
 
 func (a *Access) Pace() error { return a.store.AwaitRoom() }
 
@@ -113,13 +143,19 @@ func (a *Access) keep(p *tree.Page) {
 		a.held = map[tree.PageID]*tree.Page{}
 	}
 	a.held[p.ID] = p
-	a.heldBytes += p.Size()
-	a.store.cache.add(p)
+	if a.heldBytes += p.Size(); p.HasChildren() {
+		a.store.cache.add(p)
+	}
 }
 
 // Forget lets go of the pages that were read.
 func (a *Access) Forget() {
 	if a.heldBytes > 0 {
+		for _, p := range a.held {
+			if !p.HasChildren() {
+				a.store.cache.add(p)
+			}
+		}
 		clear(a.held)
 		a.heldBytes = 0
 	}

@@ -15,9 +15,40 @@ type cache struct {
 	*ristretto.Cache[uint64, *tree.Page]
 	queued  atomic.Int64 // bytes, ever
 	clearMu sync.Mutex
+	// branches leads to those that ristretto has, for less than it costs to ask it.
+	branches pageTable
+	// shared has leaves that were read ahead for other sessions. Ristretto might refuse
+	// them, since they have not been used yet.
+	shared pageTable
+}
+
+// pageTable has one slot for many numbers, and needs no lock.
+type pageTable []atomic.Pointer[tree.Page]
+
+func (t pageTable) slot(id tree.PageID) *atomic.Pointer[tree.Page] { return &t[int(id)&(len(t)-1)] }
+
+func (t pageTable) get(id tree.PageID) *tree.Page {
+	if p := t.slot(id).Load(); p != nil && p.ID == id {
+		return p
+	}
+	return nil
+}
+
+func (t pageTable) remove(id tree.PageID) {
+	if p := t.get(id); p != nil {
+		t.slot(id).CompareAndSwap(p, nil)
+	}
+}
+
+func (t pageTable) clear() {
+	for i := range t {
+		t[i].Store(nil)
+	}
 }
 
 const (
+	branchSlots, sharedSlots = 8192, 512
+	maxSharedSize            = 8 << 10
 	// entryOverhead is what ristretto spends on an entry.
 	entryOverhead = 120
 	// Ristretto queues new entries without counting them, so every so many bytes
@@ -27,15 +58,42 @@ const (
 
 func newCache(maxMemory int64) (*cache, error) {
 	const bytesPerCounter, maxCounters = 1 << 10, 1 << 26
-	c, err := ristretto.NewCache(&ristretto.Config[uint64, *tree.Page]{
+	c := &cache{branches: make(pageTable, branchSlots), shared: make(pageTable, sharedSlots)}
+	var err error
+	c.Cache, err = ristretto.NewCache(&ristretto.Config[uint64, *tree.Page]{
 		NumCounters: min(maxMemory/bytesPerCounter, maxCounters), MaxCost: maxMemory, BufferItems: 64, IgnoreInternalCost: true,
+		OnExit: func(p *tree.Page) {
+			if p != nil && p.HasChildren() {
+				c.branches.remove(p.ID)
+			}
+		},
 	})
-	return &cache{Cache: c}, err
+	return c, err
 }
 
 func (c *cache) get(id tree.PageID) *tree.Page {
-	p, _ := c.Get(uint64(id))
+	p, found := c.Get(uint64(id))
+	if !found {
+		return c.shared.get(id)
+	}
+	if p.HasChildren() && c.branches.get(id) == nil {
+		c.branches.slot(id).Store(p)
+	}
 	return p
+}
+
+// share reports false for a page that does not belong there.
+func (c *cache) share(p *tree.Page) bool {
+	fits := p.Size() <= maxSharedSize && !p.HasChildren()
+	if fits {
+		c.shared.slot(p.ID).Store(p)
+	}
+	return fits
+}
+
+func (c *cache) remove(id tree.PageID) {
+	c.shared.remove(id)
+	c.Del(uint64(id))
 }
 
 func (c *cache) add(p *tree.Page) {
@@ -73,4 +131,6 @@ func (c *cache) clear() {
 	c.clearMu.Lock()
 	defer c.clearMu.Unlock()
 	c.Clear()
+	c.branches.clear()
+	c.shared.clear()
 }

@@ -115,7 +115,7 @@ func (s *Store) followRecord(f *followed, number uint64, r *freedRecord, work in
 		if !found.CheckedAdd(uint64(id)) || f.dead.Contains(uint64(id)) {
 			s.freedTwice(id)
 		}
-		s.cache.Del(uint64(id))
+		s.cache.remove(id)
 	})
 	if err != nil || left == work && len(databases) == 0 {
 		return work, err

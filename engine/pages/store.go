@@ -211,7 +211,7 @@ func (s *Store) free(l *lane, link tree.Link) {
 	if needed {
 		l.freed = append(l.freed, link)
 		if !s.unwritten.markFreed(id) {
-			s.cache.Del(uint64(id))
+			s.cache.remove(id)
 		}
 		return
 	}

@@ -55,7 +55,7 @@ func (s *Store) step(w *walk, readAll bool, visit func(tree.PageID, *tree.Page))
 // Demote takes a pinned value's written pages out of memory.
 func (s *Store) Demote(links []tree.Link) (err error) {
 	for w := (walk{links: links}); len(w.links) > 0 && err == nil; {
-		err = s.step(&w, false, func(id tree.PageID, _ *tree.Page) { s.cache.Del(uint64(id)) })
+		err = s.step(&w, false, func(id tree.PageID, _ *tree.Page) { s.cache.remove(id) })
 	}
 	s.cache.Wait()
 	return err

@@ -11,7 +11,7 @@ import (
 
 // Pages are written out when they take one part in writeOutShare of the pages' memory.
 // Meanwhile as many again may be made.
-const writeOutShare = 5
+const writeOutShare = 3
 
 // writer is the state of writing pages out.
 type writer struct {

@@ -49,11 +49,11 @@ func (k *checker) check(r Ref, depth int) error {
 		}
 		if p.isChunked() {
 			_, err = k.read(c.Link)
-		} else if i > 0 && c.key != "" && c.key <= string(k.last) {
+		} else if key := c.appendKey(nil); i > 0 && len(key) > 0 && bytes.Compare(key, k.last) <= 0 {
 			err = fault("has a key out of order")
 		} else {
 			if i > 0 {
-				k.floor = []byte(c.key)
+				k.floor = key
 			}
 			err = k.check(c.Ref, depth+1)
 		}

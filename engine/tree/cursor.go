@@ -183,7 +183,7 @@ func (c *Cursor) nextLeaf(parent *step, direction int) (*Page, error) {
 		return p, nil
 	}
 	c.aheadCount = min(c.aheadCount*2+1, maxAhead)
-	if p := x.store.Cached(id); p != nil {
+	if p := x.store.Cached(children[parent.at].Link); p != nil {
 		return p, nil
 	}
 	var buffer [maxAhead]PageID
@@ -192,8 +192,8 @@ func (c *Cursor) nextLeaf(parent *step, direction int) (*Page, error) {
 		if size += children[i].Bytes; size > maxAheadBytes {
 			break
 		}
-		if id := children[i].Link.ID(); x.store.Cached(id) == nil {
-			ids = append(ids, id)
+		if l := children[i].Link; x.store.Cached(l) == nil {
+			ids = append(ids, l.ID())
 		}
 	}
 	pages, err := x.load(ids...)

@@ -166,14 +166,14 @@ func (t *Tree) overflow(c *Cursor, key, value []byte, replace bool) error {
 }
 
 // separator returns the shortest key that is after all of left, and not after any of right.
-func separator(left, right leaf) string {
+func separator(left, right leaf) []byte {
 	before, _ := left.item(left.count() - 1)
 	key, _ := right.item(0)
 	n := 0
 	for n < len(before) && n < len(key) && before[n] == key[n] {
 		n++
 	}
-	return string(key[:min(n+1, len(key))])
+	return key[:min(n+1, len(key))]
 }
 
 // onEdge reports whether the cursor's leaf is the tree's first (-1) or last (+1).
@@ -229,7 +229,7 @@ func (t *Tree) splice(c *Cursor, level, n int, with []child) {
 	old := s.page.children
 	children := slices.Concat(old[:s.at], with, old[s.at+n:])
 	if len(with) > 0 {
-		children[s.at] = with[0].withKey(old[s.at].key)
+		children[s.at] = with[0].withKeyOf(old[s.at])
 	}
 	switch {
 	case len(children) == 0:

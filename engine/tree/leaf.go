@@ -69,22 +69,36 @@ func prefixOf(key []byte) uint64 {
 
 // search returns the index of the first item that is not before key.
 func (l leaf) search(key []byte) (i int, found bool) {
-	slots, prefix := l.slotsAt(), prefixOf(key)
+	const ways = 8
+	slots, prefix := l[l.slotsAt():], prefixOf(key)
 	low, high := 0, l.count()
+	// A leaf is seldom in the processor's cache. These reads do not wait for each other,
+	// as those of a bisection do.
+	for high-low > 2 {
+		from, step := low, (high-low+ways-1)/ways
+		for i, end := from+step/2, high; i < end; i += step {
+			other, _ := splitItem(l[slots.slot(slotSize*i):])
+			p := prefixOf(other)
+			if p < prefix {
+				low = i + 1
+			}
+			if p > prefix {
+				high = min(high, i)
+			}
+		}
+		if step == 1 || high-low >= 2*step { // the rest start alike
+			break
+		}
+	}
 	for low < high {
 		middle := (low + high) / 2
-		other, _ := splitItem(l[l.slot(slots+slotSize*middle):])
-		before := false
-		if p := prefixOf(other); p != prefix {
-			before = p < prefix
-		} else if order := bytes.Compare(other, key); order == 0 {
+		other, _ := splitItem(l[slots.slot(slotSize*middle):])
+		switch order := bytes.Compare(other, key); {
+		case order == 0:
 			return middle, true
-		} else {
-			before = order < 0
-		}
-		if before {
+		case order < 0:
 			low = middle + 1
-		} else {
+		default:
 			high = middle
 		}
 	}

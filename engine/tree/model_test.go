@@ -28,14 +28,16 @@ func newTestStore(t testing.TB) *testStore {
 	return &testStore{t: t, memory: map[PageID]*Page{}, disk: map[PageID][]byte{}, unsealed: 1, next: 1}
 }
 
-func (s *testStore) Cached(id PageID) *Page { return s.memory[id] }
+func (s *testStore) Cached(l Link) *Page { return s.memory[l.ID()] }
 
 func (s *testStore) Load(dst []*Page, ids []PageID) ([]*Page, error) {
 	if s.reads++; s.reads == s.failAt {
 		return dst, errInjected
 	}
-	for _, id := range ids {
-		dst = append(dst, s.read(id))
+	for i, id := range ids {
+		if dst = append(dst, nil); i == 0 || s.disk[id] != nil {
+			dst[len(dst)-1] = s.read(id)
+		}
 	}
 	return dst, nil
 }

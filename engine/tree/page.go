@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"math/bits"
 	"unsafe"
 )
 
@@ -61,12 +62,35 @@ func DecodeRef(b []byte) Ref {
 type child struct {
 	prefix uint64
 	Ref
-	key string
+	// Most keys are short and do not end in zero, so that the prefix says all. That keeps
+	// branches small, and cheap for the garbage collector.
+	long *string
 }
 
-func (c child) withKey(key string) child {
-	c.key, c.prefix = key, prefixOf([]byte(key[:min(len(key), 8)]))
+func (c child) withKey(key []byte) child {
+	if c.prefix, c.long = prefixOf(key), nil; len(key) > 8 || bytes.HasSuffix(key, []byte{0}) {
+		c.long = new(string(key))
+	}
 	return c
+}
+
+func (c child) withKeyOf(other child) child {
+	other.Ref = c.Ref
+	return other
+}
+
+func (c *child) keyLen() int {
+	if c.long != nil {
+		return len(*c.long)
+	}
+	return 8 - bits.TrailingZeros64(c.prefix)/8
+}
+
+func (c *child) appendKey(dst []byte) []byte {
+	if c.long != nil {
+		return append(dst, *c.long...)
+	}
+	return binary.BigEndian.AppendUint64(dst, c.prefix)[:len(dst)+c.keyLen()]
 }
 
 // Page is a branch, which has only children, or a leaf, which has only items. A leaf
@@ -87,7 +111,9 @@ func (p *Page) measure() int {
 
 func keyBytes(children []child) (n int) {
 	for i := range children {
-		n += len(children[i].key)
+		if long := children[i].long; long != nil {
+			n += len(*long) + int(unsafe.Sizeof(*long))
+		}
 	}
 	return n
 }
@@ -124,7 +150,7 @@ func (p *Page) childFor(key []byte, prefix uint64) int {
 	low, high := 1, len(p.children)
 	for low < high {
 		middle := (low + high) / 2
-		if c := &p.children[middle]; c.prefix < prefix || c.prefix == prefix && c.key <= string(key) {
+		if c := &p.children[middle]; c.prefix < prefix || c.prefix == prefix && (c.long == nil || *c.long <= string(key)) {
 			low = middle + 1
 		} else {
 			high = middle
@@ -156,12 +182,12 @@ func (p *Page) Append(dst []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(len(p.children)))
 	for i := range p.children {
 		c := &p.children[i]
-		for _, n := range [...]uint64{uint64(c.Link), uint64(c.Count), uint64(c.Bytes), uint64(len(c.key))} {
+		for _, n := range [...]uint64{uint64(c.Link), uint64(c.Count), uint64(c.Bytes), uint64(c.keyLen())} {
 			dst = binary.AppendUvarint(dst, n)
 		}
 	}
 	for i := range p.children {
-		dst = append(dst, p.children[i].key...)
+		dst = p.children[i].appendKey(dst)
 	}
 	return append(dst, p.items...)
 }
@@ -192,11 +218,9 @@ func Decode(id PageID, b []byte) (*Page, error) {
 				return nil, ErrMalformed
 			}
 		}
-		keys := string(b[:total])
 		for i, c := range p.children {
-			p.children[i], keys = c.withKey(keys[:c.prefix]), keys[c.prefix:]
+			p.children[i], b = c.withKey(b[:c.prefix]), b[c.prefix:]
 		}
-		b = b[total:]
 	}
 	if len(b) > 0 || p.children == nil {
 		p.items = bytes.Clone(b)

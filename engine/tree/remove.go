@@ -157,7 +157,7 @@ func (t *Tree) tidyLevel(c *Cursor, level int) (changed bool, err error) {
 			continue
 		default:
 			children = slices.Concat(left.children, right.children)
-			children[len(left.children)] = right.children[0].withKey(pair[1].key)
+			children[len(left.children)] = right.children[0].withKeyOf(pair[1])
 			if !fits(children, maxChildren) {
 				continue
 			}

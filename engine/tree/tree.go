@@ -93,7 +93,7 @@ func (t *Tree) ExpectRank(rank int64) {
 
 func (t *Tree) expect(choose func(*Page) int) {
 	for l := t.Root.Link; l != 0; {
-		p := t.txn.store.Cached(l.ID())
+		p := t.txn.store.Cached(l)
 		if p == nil {
 			t.txn.expect(l.ID())
 		}

@@ -3,6 +3,7 @@ package tree
 import (
 	"errors"
 	"slices"
+	"sync"
 )
 
 // ErrRetry means that the command must be rolled back and run again. It is no failure,
@@ -12,7 +13,7 @@ var ErrRetry = errors.New("the command must be run again")
 // Store is where one Txn's pages live.
 type Store interface {
 	// Cached returns a page that is in memory, or nil.
-	Cached(id PageID) *Page
+	Cached(l Link) *Page
 	// Load reads pages together, and appends them to dst. It may leave any but the
 	// first nil. A store that would rather read with no lock held returns ErrRetry.
 	Load(dst []*Page, ids []PageID) ([]*Page, error)
@@ -59,6 +60,9 @@ type Txn struct {
 	Mode Mode
 	// Cold turns Expect on. It is set at the first miss.
 	Cold bool
+	// Shared says that the commands after this one will need the same cold pages, as the
+	// pops of a queue do. So there is no point in letting them run meanwhile.
+	Shared bool
 	// Work counts what was done, until the owner resets it.
 	Work Work
 
@@ -70,10 +74,16 @@ type Txn struct {
 	freed    []Link
 	undo     []undo
 	saved    []byte // what the undo records put back
-	weight   int    // bytes that were made or saved
+	block    *savedBlock
+	weight   int // bytes that were made or saved
 	wanted   []PageID
 	loaded   []*Page
 }
+
+// A savedBlock backs Txn.saved while there are edits, so that idle sessions hold none.
+type savedBlock [16 << 10]byte
+
+var savedBlocks = sync.Pool{New: func() any { return new(savedBlock) }}
 
 // Work counts pages, except that Loads counts the times that some were missing.
 type Work struct {
@@ -115,6 +125,9 @@ func (x *Txn) Edited() bool { return x.own != 0 }
 
 // Held reports whether the Store is held.
 func (x *Txn) Held() bool { return x.held }
+
+// Reset ends a command.
+func (x *Txn) Reset() { x.Mode, x.Cold, x.Shared, x.Work = InPlace, false, false, Work{} }
 
 // Commit keeps the edits. Every tree that was edited must from now on be known by its
 // new root, or have been dropped.
@@ -161,13 +174,17 @@ func (x *Txn) Rollback() {
 func (x *Txn) end() {
 	x.release()
 	clear(x.undo)
-	x.made, x.freed, x.undo, x.saved = emptied(x.made), emptied(x.freed), emptied(x.undo), emptied(x.saved)
+	x.made, x.freed, x.undo = emptied(x.made), emptied(x.freed), emptied(x.undo)
+	if x.block != nil {
+		savedBlocks.Put(x.block)
+		x.block, x.saved = nil, nil
+	}
 	x.own, x.weight = 0, 0
 }
 
 // emptied drops a slice that one long command grew.
 func emptied[T any](s []T) []T {
-	const maxKept = 512
+	const maxKept = 128
 	if cap(s) > maxKept {
 		return nil
 	}
@@ -227,7 +244,7 @@ func (x *Txn) finish() error {
 }
 
 func (x *Txn) page(l Link) (*Page, error) {
-	if p := x.store.Cached(l.ID()); p != nil {
+	if p := x.store.Cached(l); p != nil {
 		return p, nil
 	}
 	pages, err := x.load(l.ID())
@@ -242,7 +259,10 @@ func (x *Txn) page(l Link) (*Page, error) {
 // load reads the pages, and after them those that are expected. The result is valid
 // until the next load.
 func (x *Txn) load(ids ...PageID) (pages []*Page, err error) {
-	x.Cold = true
+	wasCold := x.Cold
+	if x.Cold = true; x.Shared && (!wasCold || x.Mode == Probe) {
+		return nil, ErrRetry // to hear what else is expected
+	}
 	x.Work.Loads++
 	if err := x.checkLength(); err != nil {
 		return nil, err
@@ -294,6 +314,10 @@ func (x *Txn) free(l Link) { x.freed = append(x.freed, l) }
 // note records how to undo an edit of p, unless p goes in a rollback anyway.
 func (x *Txn) note(u undo, saved []byte) {
 	if u.page.ID < x.own {
+		if len(saved) > 0 && x.block == nil {
+			x.block = savedBlocks.Get().(*savedBlock)
+			x.saved = x.block[:0]
+		}
 		u.saved, x.saved = len(saved), append(x.saved, saved...)
 		x.undo = append(x.undo, u)
 		x.weight += len(saved)

@@ -41,9 +41,10 @@ type Context struct {
 	// OpenTemp makes a file in the data folder.
 	OpenTemp func() (TempFile, error)
 
-	block *[blockSize]byte
-	used  int
-	temps []TempFile
+	block  *[blockSize]byte
+	used   int
+	temps  []TempFile
+	sorter *Sorter // the latest
 }
 
 const blockSize = 32 << 10
@@ -82,6 +83,9 @@ func (x *Context) Temp() (TempFile, error) {
 func (x *Context) Reset() {
 	for _, f := range x.temps {
 		_ = f.Close() // nothing in it is needed
+	}
+	for x.sorter != nil {
+		x.sorter = x.sorter.release()
 	}
 	x.used, x.temps = 0, nil
 }

@@ -1,6 +1,9 @@
 package value
 
-import "encoding/binary"
+import (
+	"bytes"
+	"encoding/binary"
+)
 
 // AppendNumberKey appends bytes that sort as the number does, or in reverse.
 func AppendNumberKey(dst []byte, n float64, descending bool) []byte {
@@ -14,6 +17,9 @@ func AppendNumberKey(dst []byte, n float64, descending bool) []byte {
 // AppendTextKey appends bytes that sort as the text does, or in reverse, whatever follows
 // them: 0 0 ends the text, and 0 1 stands for a zero byte in it.
 func AppendTextKey(dst, text []byte, descending bool) []byte {
+	if !descending && bytes.IndexByte(text, 0) < 0 {
+		return append(append(dst, text...), 0, 0)
+	}
 	var flip byte
 	if descending {
 		flip = 0xff

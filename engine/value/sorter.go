@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 // and written once. So a command with many edits sorts them first.
 type Sorter struct {
 	context *Context
+	older   *Sorter // of the same command
 	data    []byte
 	records []record
 	count   int64
@@ -35,6 +37,7 @@ type Sorter struct {
 	runs   []*run
 
 	reading    bool
+	shown      int // of the records, if there is no file
 	key, value []byte
 	err        error
 }
@@ -47,7 +50,24 @@ type record struct {
 const recordSize = 24
 
 // NewSorter returns a sorter that lasts until the command ends.
-func (x *Context) NewSorter() *Sorter { return &Sorter{context: x} }
+func (x *Context) NewSorter() *Sorter {
+	s := sorters.Get().(*Sorter)
+	s.context, s.older, x.sorter = x, x.sorter, s
+	return s
+}
+
+var sorters = sync.Pool{New: func() any { return new(Sorter) }}
+
+// release returns the sorter that was made before this one.
+func (s *Sorter) release() *Sorter {
+	const maxKeptBytes = 64 << 10
+	older := s.older
+	if cap(s.data)+cap(s.records)*recordSize <= maxKeptBytes {
+		*s = Sorter{data: s.data[:0], records: s.records[:0]}
+		sorters.Put(s)
+	}
+	return older
+}
 
 // Len returns how many records were added.
 func (s *Sorter) Len() int64 { return s.count }
@@ -81,8 +101,11 @@ func (s *Sorter) sort() {
 		}
 		keyA, _ := s.parts(a)
 		keyB, _ := s.parts(b)
+		if order := bytes.Compare(keyA, keyB); order != 0 {
+			return order
+		}
 		// Only an empty record shares its start, with those after it.
-		return cmp.Or(bytes.Compare(keyA, keyB), cmp.Compare(a.start, b.start), cmp.Compare(a.valueLen, b.valueLen))
+		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.valueLen, b.valueLen))
 	})
 }
 
@@ -126,11 +149,11 @@ func (s *Sorter) Next() bool {
 		if first {
 			s.sort()
 		}
-		if len(s.records) == 0 {
+		if s.shown == len(s.records) {
 			return false
 		}
-		s.key, s.value = s.parts(s.records[0])
-		s.records = s.records[1:]
+		s.key, s.value = s.parts(s.records[s.shown])
+		s.shown++
 		return true
 	case first:
 		s.writeRun()

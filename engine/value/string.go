@@ -15,7 +15,8 @@ const (
 )
 
 // String is a string, which is also what bitmaps and HyperLogLogs are. The head of a paged
-// one has a tree of chunks and then the length, u64. Past the length, the chunks are zero.
+// one has a tree of chunks and then the length and the number of ones, u64 each. Past the
+// length, the chunks are zero.
 //
 // One that is not paged borrows the head's bytes until its first edit, so it can be read
 // only while its key is locked.
@@ -40,7 +41,7 @@ func (h *Head) StringLen() int64 {
 func (x *Context) String(h Head) String {
 	s := String{context: x, kind: h.Kind, length: h.StringLen()}
 	if h.Kind == StringPaged {
-		s.chunks.Tree = x.Txn.Open(h.root(0))
+		s.chunks = chunks{x.Txn.Open(h.root(0)), int64(binary.LittleEndian.Uint64(h.rest()[8:]))}
 	} else {
 		s.text, s.borrowed = h.Value, true
 	}
@@ -52,9 +53,10 @@ func (s *String) Head() Head {
 	if s.kind != StringPaged {
 		return Head{Kind: s.kind, Value: s.text}
 	}
-	var length [8]byte
-	binary.LittleEndian.PutUint64(length[:], uint64(s.length))
-	return s.context.pagedHead(StringPaged, length[:], &s.chunks.Tree)
+	var rest [16]byte
+	binary.LittleEndian.PutUint64(rest[:], uint64(s.length))
+	binary.LittleEndian.PutUint64(rest[8:], uint64(s.chunks.ones))
+	return s.context.pagedHead(StringPaged, rest[:], &s.chunks.Tree)
 }
 
 // Len returns the number of bytes.

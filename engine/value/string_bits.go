@@ -39,6 +39,9 @@ func (s *String) CountBits(from, to int64) (n int64, err error) {
 	if from >= to {
 		return 0, nil
 	}
+	if s.kind == StringPaged && from == 0 && to >= s.length*8 {
+		return s.chunks.ones, nil
+	}
 	err = s.eachStored(from/8, (to+7)/8, func(offset int64, part []byte) error {
 		ones := countOnes(part)
 		if offset == from/8 {

@@ -14,7 +14,10 @@ var zeroChunk [chunkSize]byte
 
 // chunks is an endless run of bytes: a tree of whole chunks under their numbers, big-endian.
 // A chunk that is absent is all zeros.
-type chunks struct{ tree.Tree }
+type chunks struct {
+	tree.Tree
+	ones int64 // write adds the bits that it sets, and takes off those that it clears
+}
 
 // chunkKey names the chunk that has the offset.
 func chunkKey(offset int64) (key [4]byte) {
@@ -60,6 +63,9 @@ func (k *chunks) write(x *Context, offset int64, b []byte) error {
 		part := b[:min(len(b), chunkSize-at)]
 		old, stored := k.find(&c, offset)
 		key, err := chunkKey(offset), c.Err()
+		if k.ones += int64(countOnes(part)); stored {
+			k.ones -= int64(countOnes(old[at:][:len(part)]))
+		}
 		switch {
 		case bytes.Equal(old[at:][:len(part)], part):
 		case stored:

@@ -206,8 +206,16 @@ func (z *ZSet) RemoveRange(r ZRange) (err error) {
 }
 
 func (z *ZSet) unindexFew(r ZRange) error {
-	if z.Cold() && r.Len() > 1 {
-		if err := z.Walk(r, false, func(member []byte, _ float64) error { z.Expect(member); return nil }); err != nil {
+	// After a removal at one end comes another, so their pages are read together.
+	expected := r
+	switch {
+	case r.From == 0:
+		z.context.Txn.Shared, expected = true, ZRange{To: min(unindexBatch, z.Len())}
+	case r.To == z.Len():
+		z.context.Txn.Shared, expected = true, ZRange{From: max(z.Len()-unindexBatch, 0), To: z.Len(), Reverse: true}
+	}
+	if z.Cold() && expected.Len() > 1 {
+		if err := z.Walk(expected, false, func(member []byte, _ float64) error { z.Expect(member); return nil }); err != nil {
 			return err
 		}
 	}
