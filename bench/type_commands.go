@@ -4,6 +4,7 @@ package main
 
 import (
 	"math"
+	"math/bits"
 )
 
 const (
@@ -292,6 +293,13 @@ func getbit(b *batch, key uint64) {
 func bitcount(b *batch, key uint64) {
 	b.ask("BITCOUNT", key, 0)
 	b.want().integer(b.data.bitCount(key))
+}
+
+// bitcountRange leaves out the first byte, so that no server can answer from a running count.
+func bitcountRange(b *batch, key uint64) {
+	b.ask("BITCOUNT", key, 2).number(1).word("-1")
+	b.scratch = b.data.appendValue(b.scratch[:0], b.data.id(key, 0))
+	b.want().integer(b.data.bitCount(key) - uint64(bits.OnesCount8(b.scratch[0])))
 }
 
 func setrange(b *batch, key uint64) {

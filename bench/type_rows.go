@@ -19,6 +19,11 @@ func typeRow(title string, c command) row {
 	return row{name: strings.Join(names, "+"), title: title, depth: pipelineDepth, command: c, keys: uniform}
 }
 
+func (r row) named(name string) row {
+	r.name = name
+	return r
+}
+
 func (r row) aiming(first, goal float64) row {
 	r.target, r.goal = first, goal
 	return r
@@ -76,6 +81,7 @@ func familyFixtures() []fixture {
 
 	addBoth("string", small, megabyte, filler{write: fillString, joins: true},
 		typeRow("`GETRANGE`", getrange), typeRow("`GETBIT`", getbit), typeRow("`BITCOUNT`", bitcount),
+		typeRow("`BITCOUNT` of a range", bitcountRange).named("bitcountrange"),
 		typeRow("`SETRANGE`", setrange), typeRow("`SETBIT`", setbit))
 	addBoth("hll", small, large, filler{write: fillHLL}, typeRow("`PFCOUNT`", pfcount), typeRow("`PFADD`", addToSketch("PFADD")))
 	addBoth("geo", small, large, filler{write: fillGeo}, typeRow("`GEOSEARCH` of 10", geosearch), typeRow("`GEOADD`", geoadd))

@@ -28,6 +28,7 @@ type Checkpoint struct {
 	family     byte
 	hashRange  uint64
 	described  bool
+	plain      bool
 	key, value []byte
 	err        error
 }
@@ -63,6 +64,9 @@ func (c *Checkpoint) DropHeadsBefore(db DatabaseID, hash uint64) {
 
 // PutPage stores a page. Its number must be one that was never used.
 func (c *Checkpoint) PutPage(number uint64, page []byte) { c.putNumbered(familyPage, number, page) }
+
+// SkipCompression leaves it to compactions to compress the tables that are yet to be begun.
+func (c *Checkpoint) SkipCompression() { c.plain = true }
 
 // DeletePage removes a page, which Store.Find may go on seeing for a while.
 func (c *Checkpoint) DeletePage(number uint64) { c.putNumbered(familyPage, number, nil) }
@@ -168,6 +172,9 @@ func (c *Checkpoint) begin(family byte, newRange bool) bool {
 			options.DisableValueBlocks = true // look-ups expect a value beside its key
 			if family == familyPage {
 				options.FilterPolicy = nil // no one asks for a page that is not there
+			}
+			if c.plain {
+				options.Compression = sstable.NoCompression
 			}
 			c.table = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
 		}

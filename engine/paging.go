@@ -48,7 +48,7 @@ func (g *paging) weigh(w *weight) {
 func (s *Session) Values() *value.Context {
 	e := s.engine
 	if s.paging == nil {
-		access := e.pages.NewAccess(s.planRead)
+		access := e.pages.NewAccess(s.postponeRead)
 		txn := tree.NewTxn(access)
 		s.paging = &paging{access: access, txn: txn, values: value.Context{Txn: txn, Seed: e.seed}}
 		s.paging.values.OpenTemp = func() (value.TempFile, error) { return e.openTemp() }
@@ -75,22 +75,19 @@ func (s *Session) commit() bool {
 	}
 	if g := s.paging; g != nil && g.active {
 		g.txn.Commit()
-		g.txn.Mode, g.txn.Shared = tree.ByCopy, false // which never asks for a retry
+		g.txn.Mode = tree.ByCopy // which never asks for a retry
 	}
 	s.changed = true
 	return true
 }
 
-func (s *Session) planRead() pages.Plan {
+func (s *Session) postponeRead() bool {
 	g := s.paging
-	if g.txn.Shared {
-		return pages.ReadForAll
-	}
-	if s.probing || s.Locked() && !s.changed && s.attempts < maxAttempts && g.txn.Work.Visited < maxRepeatedWork {
-		return pages.Postpone
+	if s.probing || s.Locked() && !s.changed && !g.txn.Blocking && s.attempts < maxAttempts && g.txn.Work.Visited < maxRepeatedWork {
+		return true
 	}
 	s.DetachIfAllowed()
-	return pages.Read
+	return false
 }
 
 // AllowDetach says that the command changes nothing, and needs no key that it has not

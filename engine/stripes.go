@@ -24,10 +24,10 @@ type stripe struct {
 	// Blocked clients, and on how many keys it is the turn of one.
 	queues map[queueKey]*queue
 	turns  int
-	_      [8]byte // to two cache lines
 }
 
 type stripeCounters struct {
+	changes                 uint64
 	hits, misses            uint64
 	expired, expiredFields  uint64
 	memoryLookups, diskHits uint64

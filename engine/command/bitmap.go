@@ -15,7 +15,7 @@ func bitmapCommands() []Command {
 		{Name: "setbit", Arity: 4, Flags: grows, Keys: firstArg, KeyUse: "RW access update", Run: setbit,
 			Syntax: "key offset value", Summary: "Change one bit of a string, which grows to hold it, and return the old bit."},
 		{Name: "bitcount", Arity: -2, Flags: ReadOnly, Keys: firstArg, KeyUse: "RO access", Run: bitcount,
-			Syntax: "key [start end [BYTE|BIT]]", Summary: "Count the ones in a string, or in a part of it."},
+			Syntax: "key [start [end [BYTE|BIT]]]", Summary: "Count the ones in a string, or in a part of it."},
 		{Name: "bitpos", Arity: -3, Flags: ReadOnly, Keys: firstArg, KeyUse: "RO access", Run: bitpos,
 			Syntax: "key bit [start [end [BYTE|BIT]]]", Summary: "Find the first one or zero in a string, or in a part of it."},
 		{Name: "bitop", Arity: -4, Flags: grows, Keys: KeyRange{2, -1, 1}, KeyUse: "OW update, RO access", Run: bitop,
@@ -95,12 +95,13 @@ func (r *bitRange) within(s *value.String) (from, to int64) {
 }
 
 func parseBitcountRange(args [][]byte) (r bitRange, err error) {
-	if len(args) == 0 {
-		return bitRange{end: -1}, nil
-	} else if len(args) == 1 || len(args) > 3 {
+	if r.end = -1; len(args) > 3 {
 		return r, ErrSyntax
 	}
-	if r.start, err = parseInt(args[0]); err == nil {
+	if len(args) > 0 {
+		r.start, err = parseInt(args[0])
+	}
+	if len(args) > 1 && err == nil {
 		r.end, err = parseInt(args[1])
 	}
 	if len(args) == 3 && err == nil {

@@ -342,14 +342,14 @@ func hrandfield(c *Call) error {
 func hscan(c *Call) error {
 	return c.scanValue(value.TypeHash, func(head value.Head, o *scanOptions) (n int, next uint64, err error) {
 		h := c.values().Hash(head, c.fieldTime(head))
-		next, err = h.Scan(o.cursor, o.count, !o.noValues, func(field, text []byte) error {
+		next, err = h.Scan(o.cursor, o.count, !o.namesOnly, func(field, text []byte) error {
 			if !o.matches(field) {
 				return nil
 			}
-			if n++; !o.noValues {
+			if n++; !o.namesOnly {
 				n++
 			}
-			return c.replyPair(field, text, true, !o.noValues)
+			return c.replyPair(field, text, true, !o.namesOnly)
 		})
 		return n, next, err
 	})

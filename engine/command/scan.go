@@ -24,11 +24,11 @@ func scanCommands() []Command {
 const defaultScanCount = 10
 
 type scanOptions struct {
-	cursor   uint64
-	pattern  []byte // nil matches all
-	count    int
-	typeName []byte // nil matches all
-	noValues bool
+	cursor    uint64
+	pattern   []byte // nil matches all
+	count     int
+	typeName  []byte // nil matches all
+	namesOnly bool
 }
 
 func (o *scanOptions) matches(name []byte) bool {
@@ -39,10 +39,14 @@ func (o *scanOptions) matches(name []byte) bool {
 func (o *scanOptions) parse(args [][]byte, of value.Type) error {
 	for o.count = defaultScanCount; len(args) > 0; args = args[1:] {
 		name := args[0]
-		if is(name, "novalues") {
-			if o.noValues = true; of != value.TypeHash {
-				return Error("ERR NOVALUES option can only be used in HSCAN")
-			}
+		if is(name, "novalues") && of != value.TypeHash {
+			return Error("ERR NOVALUES option can only be used in HSCAN")
+		}
+		if is(name, "noscores") && of != value.TypeZSet {
+			return Error("ERR NOSCORES option can only be used in ZSCAN")
+		}
+		if is(name, "novalues") || is(name, "noscores") {
+			o.namesOnly = true
 			continue
 		}
 		switch args = args[1:]; {

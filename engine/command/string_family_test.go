@@ -64,8 +64,6 @@ var bitmapFamily = family{
 		"rule": func(g *generator) []any { return []any{g.pick("WRAP", "SAT", "FAIL")} },
 		"step": bitfieldStep,
 	},
-	// Valkey lets BITCOUNT have a start and no end.
-	notInValkey: func(request []any) bool { return request[0] == "BITCOUNT" && len(request) == 3 },
 }
 
 // bitPlace is near the start of a string, or near the edge of a page.

@@ -175,3 +175,10 @@ func testWorkload(t *testing.T, families ...*family) {
 		})
 	}
 }
+
+// Here every command also meets keys of every other type.
+func TestMixedWorkload(t *testing.T) {
+	t.Parallel()
+	testWorkload(t, &stringFamily, &bitmapFamily, &hyperLogLogFamily, &listFamily, &hashFamily, &setFamily,
+		&zsetFamily, &algebraFamily, &geoFamily, &streamFamily, &sortFamily)
+}

@@ -29,7 +29,7 @@ func zsetCommands() []Command {
 		{Name: "zrandmember", Arity: -2, Flags: ReadOnly, Keys: firstArg, KeyUse: "RO access", Run: zrandmember,
 			Syntax: "key [count [WITHSCORES]]", Summary: "Pick members of a sorted set at random. A negative count allows repeats."},
 		{Name: "zscan", Arity: -3, Flags: ReadOnly, Keys: firstArg, KeyUse: "RO access", Run: zscan,
-			Syntax: "key cursor [MATCH pattern] [COUNT count]", Summary: "Walk through a sorted set, a few members at each call."},
+			Syntax: "key cursor [MATCH pattern] [COUNT count] [NOSCORES]", Summary: "Walk through a sorted set, a few members at each call."},
 	})
 }
 
@@ -351,12 +351,15 @@ func zscan(c *Call) error {
 			}
 			var text [codec.MaxDoubleLen]byte
 			c.Reply.Bulk(member)
+			if n++; o.namesOnly {
+				return c.stream()
+			}
 			if z.Packed() || math.IsInf(score, 0) {
 				c.Reply.Bulk(codec.AppendDouble(text[:0], score))
 			} else { // only here does Redis print all 17 digits
 				c.Reply.Bulk(strconv.AppendFloat(text[:0], score, 'g', 17, 64))
 			}
-			n += 2
+			n++
 			return c.stream()
 		})
 		return n, next, err

@@ -16,48 +16,37 @@ const (
 	MaxMissing = 64
 )
 
-// Plan is what to do about pages that are not in memory.
-type Plan uint8
-
-const (
-	// Postpone notes them for LoadMissing, and has the command run again.
-	Postpone Plan = iota
-	// Read reads them now.
-	Read
-	// ReadForAll does so too, and makes sure that other sessions find them.
-	ReadForAll
-)
-
 // Access is one session's way to the pages: the Store of its tree.Txn.
 type Access struct {
 	// Lane is the number of a stripe that the command has locked.
 	Lane int
 
-	store   *Store
-	plan    func() Plan
-	missing []tree.PageID
+	store *Store
+	// postpone is asked before a read. If it agrees, the command is to be run again.
+	postpone func() bool
+	missing  []tree.PageID
 	// What was read for this batch, since the cache may be slow to take it, or refuse it.
 	// Leaves are offered to the cache only afterwards, unless an edit has replaced them.
-	held       map[tree.PageID]*tree.Page
-	heldBytes  int
-	branchUses int
-	pin        pin // zero if there is none
+	held      map[tree.PageID]*tree.Page
+	heldBytes int
+	uses      int
+	pin       pin // zero if there is none
 }
 
 // NewAccess returns an Access that needs no closing.
-func (s *Store) NewAccess(plan func() Plan) *Access { return &Access{store: s, plan: plan} }
+func (s *Store) NewAccess(postpone func() bool) *Access { return &Access{store: s, postpone: postpone} }
 
 // Cached is part of tree.Store, as are the methods down to Pace.
 func (a *Access) Cached(l tree.Link) *tree.Page {
-	// The cache need hear of only some uses of a branch to know that it is much used.
+	// Ristretto still hears of some uses, so that it knows which pages are much used.
 	const reportEvery = 13
 	id, c := l.ID(), a.store.cache
 	if p := a.store.unwritten.get(id); p != nil {
 		return p
 	}
-	if l.HasChildren() {
-		if a.branchUses = (a.branchUses + 1) % reportEvery; a.branchUses != 0 {
-			if p := c.branches.get(id); p != nil {
+	if l.HasChildren() || c.roomy.Load() {
+		if a.uses = (a.uses + 1) % reportEvery; a.uses != 0 {
+			if p := c.front.get(id); p != nil {
 				return p
 			}
 		}
@@ -71,8 +60,7 @@ func (a *Access) Cached(l tree.Link) *tree.Page {
 }
 
 func (a *Access) Load(dst []*tree.Page, ids []tree.PageID) ([]*tree.Page, error) {
-	plan := a.plan()
-	if plan == Postpone {
+	if a.postpone() {
 		a.missing = append(a.missing, ids...)
 		return dst, tree.ErrRetry
 	}
@@ -80,9 +68,8 @@ func (a *Access) Load(dst []*tree.Page, ids []tree.PageID) ([]*tree.Page, error)
 	dst = append(dst, make([]*tree.Page, len(ids))...)
 	a.makeRoom()
 	err := a.store.read(ids, func(i int, p *tree.Page) {
-		if dst[first+i] = p; plan != ReadForAll || !a.store.cache.share(p) {
-			a.keep(p)
-		}
+		dst[first+i] = p
+		a.keep(p)
 	})
 	if dst[first] == nil {
 		return dst, cmp.Or(err, errLost(ids[0]))

@@ -2,6 +2,7 @@ package pages
 
 import (
 	"math"
+	"math/bits"
 	"sync"
 	"sync/atomic"
 
@@ -15,11 +16,16 @@ type cache struct {
 	*ristretto.Cache[uint64, *tree.Page]
 	queued  atomic.Int64 // bytes, ever
 	clearMu sync.Mutex
-	// branches leads to those that ristretto has, for less than it costs to ask it.
-	branches pageTable
-	// shared has leaves that were read ahead for other sessions. Ristretto might refuse
+	// front leads to pages that ristretto has, for less than it costs to ask it. But then
+	// it does not hear of their use; so that is for branches, and for leaves while it is roomy.
+	front pageTable
+	roomy atomic.Bool
+	// shared has leaves that were read ahead. Ristretto might refuse
 	// them, since they have not been used yet.
 	shared pageTable
+	// Which they are, so that the oldest can go.
+	sharedIDs   [maxShared]atomic.Uint64
+	sharedCount atomic.Uint64
 }
 
 // pageTable has one slot for many numbers, and needs no lock.
@@ -47,8 +53,9 @@ func (t pageTable) clear() {
 }
 
 const (
-	branchSlots, sharedSlots = 8192, 512
-	maxSharedSize            = 8 << 10
+	maxFrontSlots, sharedSlots = 1 << 16, 8192
+	maxShared                  = 512
+	maxSharedSize              = 8 << 10
 	// entryOverhead is what ristretto spends on an entry.
 	entryOverhead = 120
 	// Ristretto queues new entries without counting them, so every so many bytes
@@ -58,13 +65,13 @@ const (
 
 func newCache(maxMemory int64) (*cache, error) {
 	const bytesPerCounter, maxCounters = 1 << 10, 1 << 26
-	c := &cache{branches: make(pageTable, branchSlots), shared: make(pageTable, sharedSlots)}
+	c := &cache{front: make(pageTable, min(1<<bits.Len64(uint64(maxMemory>>14)), maxFrontSlots)), shared: make(pageTable, sharedSlots)}
 	var err error
 	c.Cache, err = ristretto.NewCache(&ristretto.Config[uint64, *tree.Page]{
 		NumCounters: min(maxMemory/bytesPerCounter, maxCounters), MaxCost: maxMemory, BufferItems: 64, IgnoreInternalCost: true,
 		OnExit: func(p *tree.Page) {
-			if p != nil && p.HasChildren() {
-				c.branches.remove(p.ID)
+			if p != nil {
+				c.front.remove(p.ID)
 			}
 		},
 	})
@@ -76,19 +83,20 @@ func (c *cache) get(id tree.PageID) *tree.Page {
 	if !found {
 		return c.shared.get(id)
 	}
-	if p.HasChildren() && c.branches.get(id) == nil {
-		c.branches.slot(id).Store(p)
+	if (p.HasChildren() || c.roomy.Load()) && c.front.get(id) == nil {
+		c.front.slot(id).Store(p)
 	}
 	return p
 }
 
-// share reports false for a page that does not belong there.
-func (c *cache) share(p *tree.Page) bool {
-	fits := p.Size() <= maxSharedSize && !p.HasChildren()
-	if fits {
+// share is add for a page that was read ahead.
+func (c *cache) share(p *tree.Page) {
+	if p.Size() > maxSharedSize || p.HasChildren() {
+		c.add(p)
+	} else {
+		c.shared.remove(tree.PageID(c.sharedIDs[c.sharedCount.Add(1)%maxShared].Swap(uint64(p.ID))))
 		c.shared.slot(p.ID).Store(p)
 	}
-	return fits
 }
 
 func (c *cache) remove(id tree.PageID) {
@@ -118,7 +126,9 @@ func (c *cache) used() int64 { return max(c.MaxCost()-c.RemainingCost(), 0) }
 func (c *cache) setLimit(bytes int64) {
 	const lever, uses = math.MaxUint64, 512
 	bytes = max(bytes, 1)
-	if c.UpdateMaxCost(bytes); c.RemainingCost() < -bytes/32 {
+	c.UpdateMaxCost(bytes)
+	room := c.RemainingCost()
+	if c.roomy.Store(room > bytes/4); room < -bytes/32 {
 		for range uses {
 			c.Get(lever)
 		}
@@ -131,6 +141,6 @@ func (c *cache) clear() {
 	c.clearMu.Lock()
 	defer c.clearMu.Unlock()
 	c.Clear()
-	c.branches.clear()
+	c.front.clear()
 	c.shared.clear()
 }

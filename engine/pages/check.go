@@ -37,7 +37,7 @@ func (s *Store) Check(saved State, heads iter.Seq2[value.Head, error]) (inUse, f
 	}
 	unused := known.Clone()
 
-	txn := tree.NewTxn(s.NewAccess(func() Plan { return Read }))
+	txn := tree.NewTxn(s.NewAccess(func() bool { return false }))
 	for h, err := range heads {
 		for root := range h.Roots() {
 			t := txn.Open(root)

@@ -56,6 +56,7 @@ type Store struct {
 	pins   map[pin]int
 	pinned atomic.Int32
 
+	ahead     readAhead
 	reclaimer reclaimer
 	batches   sync.Pool
 	counters  struct{ reads, misses, writes, reclaimed atomic.Uint64 }
@@ -90,6 +91,8 @@ func Open(o Options, saved State) (*Store, error) {
 	s.writer.init(next)
 	s.SetLimit(o.MaxMemory / 2)
 	s.running, s.stop = context.WithCancel(context.Background())
+	s.ahead.wanted = make(chan tree.PageID, maxShared)
+	s.tasks.Go(s.readAheadLoop)
 	s.tasks.Go(s.writeLoop)
 	s.tasks.Go(s.reclaimLoop)
 	return s, nil
@@ -212,6 +215,7 @@ func (s *Store) free(l *lane, link tree.Link) {
 		l.freed = append(l.freed, link)
 		if !s.unwritten.markFreed(id) {
 			s.cache.remove(id)
+			s.writer.replaced.Add(1)
 		}
 		return
 	}

@@ -15,10 +15,11 @@ const writeOutShare = 3
 
 // writer is the state of writing pages out.
 type writer struct {
-	target  atomic.Int64 // bytes
-	peak    atomic.Int64
-	wroteAt atomic.Int64 // Unix milliseconds
-	due     chan struct{}
+	target   atomic.Int64 // bytes
+	peak     atomic.Int64
+	replaced atomic.Int64 // written pages that were freed since the last write
+	wroteAt  atomic.Int64 // Unix milliseconds
+	due      chan struct{}
 
 	mu      sync.Mutex  // held for a whole write
 	written tree.PageID // all before it are on disk
@@ -122,7 +123,11 @@ func (s *Store) writeOut(before tree.PageID) error {
 		s.lanes[i].mu.Lock()
 		s.lanes[i].mu.Unlock() //nolint:staticcheck // waits for an edit that began before the seal
 	}
-	if err := s.writePages(w.written, before); err != nil {
+	// Pages that replace others at random are soon replaced themselves. The few that
+	// last are compressed when the rest are deleted.
+	const manyReplaced = 256
+	churning := w.replaced.Swap(0) > max(int64(before-w.written)/2, manyReplaced)
+	if err := s.writePages(w.written, before, churning); err != nil {
 		if w.failure.Swap(&err) == nil {
 			s.options.Logger.Error("Pages cannot be written; the log keeps their changes, and it will be tried again", "error", err)
 		}
@@ -132,12 +137,13 @@ func (s *Store) writeOut(before tree.PageID) error {
 	w.wroteAt.Store(time.Now().UnixMilli())
 
 	// A page enters the cache before it leaves, or a hot one would be read back.
-	const pagesPerStep = 256
+	const pagesPerStep = 1024
 	for from := w.written; from < before; from += pagesPerStep {
 		to := min(from+pagesPerStep, before)
 		for id := from; id < to; id++ {
-			if at := s.unwritten.slot(id); at.page.Load() != nil && !at.freed.Load() {
-				s.cache.add(at.page.Load())
+			at := s.unwritten.slot(id)
+			if p := at.page.Load(); p != nil && !at.freed.Load() {
+				s.cache.add(p)
 			}
 		}
 		s.cache.Wait()
@@ -153,8 +159,11 @@ func (s *Store) writeOut(before tree.PageID) error {
 	return nil
 }
 
-func (s *Store) writePages(from, to tree.PageID) error {
+func (s *Store) writePages(from, to tree.PageID, churning bool) error {
 	out, count := s.options.Disk.NewCheckpoint(), uint64(0)
+	if churning {
+		out.SkipCompression()
+	}
 	var buffer []byte
 	for id := from; id < to && out.Err() == nil; id++ {
 		if p := s.unwritten.get(id); p != nil {

@@ -68,13 +68,12 @@ func (c *Cursor) enterRoot() *step {
 // Find moves to the key, or else to where Tree.Insert must put it. That may be the end of
 // a leaf, which is no item: Find reads only the one leaf that could hold the key.
 func (c *Cursor) Find(key []byte) (found bool) {
-	prefix := prefixOf(key)
-	s := c.enterRoot()
+	s, t := c.enterRoot(), targetOf(key)
 	for ; s != nil && s.page.isBranch(); s = c.enter(s.page.children[s.at].Link) {
-		s.at = s.page.childFor(key, prefix)
+		s.at = t.descend(s.page)
 	}
 	if s != nil {
-		s.at, found = s.page.items.search(key)
+		s.at, found = t.search(s.page.items)
 	}
 	return found
 }

@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math/bits"
 	"slices"
@@ -56,54 +55,6 @@ func splitItem(raw []byte) (key, value []byte) {
 }
 
 func (l leaf) item(i int) (key, value []byte) { return splitItem(l.raw(i)) }
-
-// prefixOf returns a number that orders keys, except those that start alike.
-func prefixOf(key []byte) uint64 {
-	if len(key) >= 8 {
-		return binary.BigEndian.Uint64(key)
-	}
-	var padded [8]byte
-	copy(padded[:], key)
-	return binary.BigEndian.Uint64(padded[:])
-}
-
-// search returns the index of the first item that is not before key.
-func (l leaf) search(key []byte) (i int, found bool) {
-	const ways = 8
-	slots, prefix := l[l.slotsAt():], prefixOf(key)
-	low, high := 0, l.count()
-	// A leaf is seldom in the processor's cache. These reads do not wait for each other,
-	// as those of a bisection do.
-	for high-low > 2 {
-		from, step := low, (high-low+ways-1)/ways
-		for i, end := from+step/2, high; i < end; i += step {
-			other, _ := splitItem(l[slots.slot(slotSize*i):])
-			p := prefixOf(other)
-			if p < prefix {
-				low = i + 1
-			}
-			if p > prefix {
-				high = min(high, i)
-			}
-		}
-		if step == 1 || high-low >= 2*step { // the rest start alike
-			break
-		}
-	}
-	for low < high {
-		middle := (low + high) / 2
-		other, _ := splitItem(l[slots.slot(slotSize*middle):])
-		switch order := bytes.Compare(other, key); {
-		case order == 0:
-			return middle, true
-		case order < 0:
-			low = middle + 1
-		default:
-			high = middle
-		}
-	}
-	return low, false
-}
 
 // shift moves the starts of the items from i on.
 func (l leaf) shift(i, by int) {

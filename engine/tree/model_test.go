@@ -53,6 +53,9 @@ func (s *testStore) read(id PageID) *Page {
 	return p
 }
 
+func (s *testStore) ReadAhead(PageID)   {}
+func (s *testStore) ReadingAhead() bool { return false }
+
 func (s *testStore) Hold() (PageID, PageID) { s.held = true; return s.unsealed, s.next }
 func (s *testStore) Release()               { s.held = false }
 func (s *testStore) Grew(n int)             { s.bytes += n }
@@ -343,7 +346,8 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		if !p.isBranch() {
-			p.items.search([]byte("00000007"))
+			sought := targetOf([]byte("00000007"))
+			sought.search(p.items)
 			p.items.item(p.items.count() - 1)
 		}
 		again, err := Decode(1, p.Append(nil))

@@ -145,20 +145,6 @@ func (p *Page) AppendLinks(dst []Link) []Link {
 	return dst
 }
 
-// childFor returns the child of a branch that the key belongs under.
-func (p *Page) childFor(key []byte, prefix uint64) int {
-	low, high := 1, len(p.children)
-	for low < high {
-		middle := (low + high) / 2
-		if c := &p.children[middle]; c.prefix < prefix || c.prefix == prefix && (c.long == nil || *c.long <= string(key)) {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low - 1
-}
-
 // childAt returns the child that holds a rank, and the rank within it. The rank after
 // the last item is in the last child. count is the branch's own.
 func (p *Page) childAt(rank, count int64) (int, int64) {

@@ -75,33 +75,46 @@ func (t *Tree) Drop() error { return t.DeleteRange(0, t.Len()) }
 // free while the command has met no cold page.
 func (t *Tree) Expect(key []byte) {
 	if t.txn.Cold {
-		prefix := prefixOf(key)
-		t.expect(func(p *Page) int { return p.childFor(key, prefix) })
+		t.txn.expect(t.firstMissingFor(key))
 	}
 }
 
 // ExpectRank is Expect for a rank.
 func (t *Tree) ExpectRank(rank int64) {
 	if count := t.Len(); t.txn.Cold {
-		t.expect(func(p *Page) (i int) {
+		t.txn.expect(t.firstMissing(func(p *Page) (i int) {
 			i, rank = p.childAt(rank, count)
 			count = p.children[i].Count
 			return i
-		})
+		}))
 	}
 }
 
-func (t *Tree) expect(choose func(*Page) int) {
+// Foresee says that a later command will look the key up. Its page is read in the background.
+func (t *Tree) Foresee(key []byte) {
+	if id := t.firstMissingFor(key); id != 0 {
+		t.txn.store.ReadAhead(id)
+	}
+}
+
+func (t *Tree) firstMissingFor(key []byte) PageID {
+	sought := targetOf(key)
+	return t.firstMissing(sought.descend)
+}
+
+// firstMissing returns the first page on a way down that is not in memory, or 0.
+func (t *Tree) firstMissing(choose func(*Page) int) PageID {
 	for l := t.Root.Link; l != 0; {
 		p := t.txn.store.Cached(l)
 		if p == nil {
-			t.txn.expect(l.ID())
+			return l.ID()
 		}
-		if p == nil || !p.isBranch() {
-			return
+		if !p.isBranch() {
+			break
 		}
 		l = p.children[choose(p)].Link
 	}
+	return 0
 }
 
 // Copy returns a tree with the same items and pages of its own.

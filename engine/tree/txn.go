@@ -17,6 +17,10 @@ type Store interface {
 	// Load reads pages together, and appends them to dst. It may leave any but the
 	// first nil. A store that would rather read with no lock held returns ErrRetry.
 	Load(dst []*Page, ids []PageID) ([]*Page, error)
+	// ReadAhead asks for a page that some later command will need, and does not wait.
+	ReadAhead(id PageID)
+	// ReadingAhead reports whether that has been needed lately.
+	ReadingAhead() bool
 
 	// Hold keeps pages from being sealed, until Release. It returns the first number
 	// that is not sealed, and a number that no page has yet. The methods below need it.
@@ -60,9 +64,9 @@ type Txn struct {
 	Mode Mode
 	// Cold turns Expect on. It is set at the first miss.
 	Cold bool
-	// Shared says that the commands after this one will need the same cold pages, as the
-	// pops of a queue do. So there is no point in letting them run meanwhile.
-	Shared bool
+	// Blocking says that the commands after this one would need its cold pages too, as the
+	// pops of a queue do. So it had better read them than let those run.
+	Blocking bool
 	// Work counts what was done, until the owner resets it.
 	Work Work
 
@@ -123,11 +127,14 @@ func (x *Txn) Open(root Ref) Tree { return Tree{Root: root, txn: x} }
 // Edited reports whether there is anything to commit or roll back.
 func (x *Txn) Edited() bool { return x.own != 0 }
 
+// ReadingAhead reports whether it is worth calling Tree.Foresee.
+func (x *Txn) ReadingAhead() bool { return x.Cold || x.store.ReadingAhead() }
+
 // Held reports whether the Store is held.
 func (x *Txn) Held() bool { return x.held }
 
 // Reset ends a command.
-func (x *Txn) Reset() { x.Mode, x.Cold, x.Shared, x.Work = InPlace, false, false, Work{} }
+func (x *Txn) Reset() { x.Mode, x.Cold, x.Blocking, x.Work = InPlace, false, false, Work{} }
 
 // Commit keeps the edits. Every tree that was edited must from now on be known by its
 // new root, or have been dropped.
@@ -259,9 +266,8 @@ func (x *Txn) page(l Link) (*Page, error) {
 // load reads the pages, and after them those that are expected. The result is valid
 // until the next load.
 func (x *Txn) load(ids ...PageID) (pages []*Page, err error) {
-	wasCold := x.Cold
-	if x.Cold = true; x.Shared && (!wasCold || x.Mode == Probe) {
-		return nil, ErrRetry // to hear what else is expected
+	if x.Cold = true; x.Blocking && x.Mode == Probe {
+		return nil, ErrRetry
 	}
 	x.Work.Loads++
 	if err := x.checkLength(); err != nil {
@@ -274,10 +280,10 @@ func (x *Txn) load(ids ...PageID) (pages []*Page, err error) {
 	return x.loaded, err
 }
 
-// expect adds a page to the next load.
+// expect adds a page, unless it is 0, to the next load.
 func (x *Txn) expect(id PageID) {
 	const maxExpected = 64
-	if len(x.wanted) < maxExpected && !slices.Contains(x.wanted, id) {
+	if id != 0 && len(x.wanted) < maxExpected && !slices.Contains(x.wanted, id) {
 		x.wanted = append(x.wanted, id)
 	}
 }

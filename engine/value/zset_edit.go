@@ -206,23 +206,40 @@ func (z *ZSet) RemoveRange(r ZRange) (err error) {
 }
 
 func (z *ZSet) unindexFew(r ZRange) error {
-	// After a removal at one end comes another, so their pages are read together.
-	expected := r
-	switch {
-	case r.From == 0:
-		z.context.Txn.Shared, expected = true, ZRange{To: min(unindexBatch, z.Len())}
-	case r.To == z.Len():
-		z.context.Txn.Shared, expected = true, ZRange{From: max(z.Len()-unindexBatch, 0), To: z.Len(), Reverse: true}
-	}
-	if z.Cold() && expected.Len() > 1 {
-		if err := z.Walk(expected, false, func(member []byte, _ float64) error { z.Expect(member); return nil }); err != nil {
+	if z.Cold() && r.Len() > 1 {
+		if err := z.Walk(r, false, func(member []byte, _ float64) error { z.Expect(member); return nil }); err != nil {
 			return err
 		}
 	}
-	return z.Walk(r, false, func(member []byte, _ float64) error {
+	isPop := r.From == 0 || r.To == z.Len()
+	z.context.Txn.Blocking = isPop
+	err := z.Walk(r, false, func(member []byte, _ float64) error {
 		var buffer zsetKeyBuffer
 		_, err := z.members.Delete(z.context.appendMemberKey(buffer[:0], member))
 		return err
+	})
+	if err != nil || !isPop {
+		return err
+	}
+	return z.foreseePops(r)
+}
+
+// foreseePops counts on a removal at one end being followed by others, and has the page of
+// a member read some way before its turn.
+func (z *ZSet) foreseePops(r ZRange) error {
+	const distance = 256
+	switch {
+	case z.Len() < distance+r.Len() || !z.context.Txn.ReadingAhead():
+		return nil
+	case r.From == 0:
+		r = ZRange{From: distance, To: distance + r.Len()}
+	default:
+		r = ZRange{From: r.From - distance, To: r.To - distance}
+	}
+	return z.Walk(r, false, func(member []byte, _ float64) error {
+		var buffer zsetKeyBuffer
+		z.members.Foresee(z.context.appendMemberKey(buffer[:0], member))
+		return nil
 	})
 }
 
