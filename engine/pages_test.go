@@ -159,7 +159,7 @@ func TestReadsOfOneColdValueRunInParallel(t *testing.T) {
 
 		var reading atomic.Int64
 		stalled, release := context.WithCancel(t.Context())
-		stall := func() error { reading.Add(1); <-stalled.Done(); return nil }
+		stall := func() error { reading.Add(1); <-stalled.Done(); return t.Context().Err() }
 		hook.Store(&stall)
 		var clients sync.WaitGroup
 		for first := range connections {

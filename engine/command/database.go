@@ -70,16 +70,16 @@ func swapdb(c *Call) error {
 	return nil
 }
 
-func flushdb(c *Call) error  { return c.flushWith(c.Session.FlushDB) }
-func flushall(c *Call) error { return c.flushWith(c.Session.FlushAll) }
+func flushdb(c *Call) error  { return c.flushWith(c.Args[1:], c.Session.FlushDB) }
+func flushall(c *Call) error { return c.flushWith(c.Args[1:], c.Session.FlushAll) }
 
 // functionFlush is there because tools that reset a server send it with FLUSHALL.
-func functionFlush(c *Call) error { return c.flushWith(func() error { return nil }) }
+func functionFlush(c *Call) error { return c.flushWith(c.Args[2:], func() error { return nil }) }
 
 // flushWith treats ASYNC and SYNC alike: the keys are gone at once, and their
 // disk space comes back in the background.
-func (c *Call) flushWith(flush func() error) error {
-	if mode := c.Args[1:]; len(mode) > 1 || len(mode) == 1 && !is(mode[0], "async") && !is(mode[0], "sync") {
+func (c *Call) flushWith(mode [][]byte, flush func() error) error {
+	if len(mode) > 1 || len(mode) == 1 && !is(mode[0], "async") && !is(mode[0], "sync") {
 		return ErrSyntax
 	}
 	c.Reply.OK()

@@ -68,7 +68,7 @@ type child struct {
 }
 
 func (c child) withKey(key []byte) child {
-	if c.prefix, c.long = prefixOf(key), nil; len(key) > 8 || bytes.HasSuffix(key, []byte{0}) {
+	if c.prefix, c.long = Prefix(key), nil; len(key) > 8 || bytes.HasSuffix(key, []byte{0}) {
 		c.long = new(string(key))
 	}
 	return c

@@ -12,8 +12,8 @@ import (
 // memory. Most keys start with a hash or a number that is spread evenly, and a search
 // starts where that puts the key.
 
-// prefixOf returns a number that orders keys, except those that start alike.
-func prefixOf(key []byte) uint64 {
+// Prefix returns a number that orders keys, except those that start alike.
+func Prefix(key []byte) uint64 {
 	if len(key) >= 8 {
 		return binary.BigEndian.Uint64(key)
 	}
@@ -28,7 +28,7 @@ type target struct {
 	prefix, low, high uint64
 }
 
-func targetOf(key []byte) target { return target{key, prefixOf(key), 0, math.MaxUint64} }
+func targetOf(key []byte) target { return target{key, Prefix(key), 0, math.MaxUint64} }
 
 // share guesses how far into the page the key is, from 0 to 1.
 func (t *target) share() float32 {
@@ -83,7 +83,7 @@ func (t *target) search(l leaf) (i int, found bool) {
 	runtime.KeepAlive(touched)
 	for b.low < b.high {
 		other, _ := splitItem(l[slots.slot(slotSize*b.at):])
-		order := cmp.Compare(prefixOf(other), t.prefix)
+		order := cmp.Compare(Prefix(other), t.prefix)
 		if order == 0 {
 			order = bytes.Compare(other, t.key)
 		}

@@ -89,7 +89,12 @@ func (x *Context) Duplicate(h Head) (Head, error) {
 		}
 		b = copied.Root.Append(b)
 	}
-	h.Value = append(b, h.rest()...)
+	if h.Value = append(b, h.rest()...); h.Kind == StreamPaged {
+		// Blocked readers must be able to tell the copy from the original.
+		s := x.Stream(h)
+		s.restamp()
+		h.Value = s.Head().Value
+	}
 	return h, nil
 }
 

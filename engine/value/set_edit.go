@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"terrace/codec"
+	"terrace/engine/tree"
 )
 
 // Add adds members, and returns how many were new. Like Redis, it chooses the form by their
@@ -71,7 +72,7 @@ func (s *Set) treeOrder(members [][]byte) editOrder {
 	}
 	order := make(editOrder, len(members))
 	for i, member := range members {
-		order[i] = keyPrefix(s.key(member)[:memberHashSize]) | uint64(i)
+		order[i] = tree.Prefix(s.key(member)[:memberHashSize]) | uint64(i)
 	}
 	slices.Sort(order)
 	return order

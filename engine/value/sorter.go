@@ -10,6 +10,8 @@ import (
 	"io"
 	"slices"
 	"sync"
+
+	"terrace/engine/tree"
 )
 
 const (
@@ -77,16 +79,10 @@ func (s *Sorter) Add(key, value []byte) error {
 	if len(s.records) > 0 && len(s.data)+len(key)+len(value)+len(s.records)*recordSize > runBytes {
 		s.writeRun()
 	}
-	s.records = append(s.records, record{keyPrefix(key), uint32(len(s.data)), uint32(len(key)), uint32(len(value))})
+	s.records = append(s.records, record{tree.Prefix(key), uint32(len(s.data)), uint32(len(key)), uint32(len(value))})
 	s.data = append(append(s.data, key...), value...)
 	s.count++
 	return s.err
-}
-
-func keyPrefix(key []byte) uint64 {
-	var padded [8]byte
-	copy(padded[:], key)
-	return binary.BigEndian.Uint64(padded[:])
 }
 
 func (s *Sorter) parts(r record) (key, value []byte) {
@@ -232,7 +228,7 @@ func (r *run) read() error {
 	}
 	b := slices.Grow(r.key[:0], int(keyLen+valueLen))[:keyLen+valueLen]
 	_, err = io.ReadFull(r.reader, b)
-	r.key, r.value, r.prefix = b[:keyLen], b[keyLen:], keyPrefix(b[:keyLen])
+	r.key, r.value, r.prefix = b[:keyLen], b[keyLen:], tree.Prefix(b[:keyLen])
 	return err
 }
 

@@ -159,4 +159,4 @@ func indexValue(buffer *[scoreSize]byte, score float64) []byte {
 }
 
 // indexedScore is the reverse of indexValue.
-func indexedScore(stored []byte) float64 { return math.Float64frombits(keyPrefix(stored)) }
+func indexedScore(stored []byte) float64 { return math.Float64frombits(tree.Prefix(stored)) }
