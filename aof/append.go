@@ -39,6 +39,7 @@ type queue struct {
 	mu       sync.Mutex
 	chunks   []chunk
 	ticket   uint64   // the last one issued
+	begun    uint64   // segments, each of which took a ticket
 	db       int      // selected at the end of the log; -1 if unknown
 	current  *segment // where appends go
 	next     *segment // prepared for the next Cut
@@ -148,6 +149,7 @@ func (q *queue) resume(s *segment) {
 func (q *queue) beginSegment() {
 	c := q.push(q.buffer())
 	q.db = 0
+	q.begun++
 	q.extend(c, appendSelect(c.buf, 0))
 }
 
@@ -214,6 +216,12 @@ func (q *queue) lastTicket() uint64 {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.ticket
+}
+
+func (q *queue) appendCount() uint64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.ticket - q.begun
 }
 
 func (q *queue) buffered() int64 {

@@ -81,6 +81,7 @@ type Stats struct {
 	Bytes    int64 // on disk, without preallocated space
 	Buffered int64 // appended and not yet written
 	Segments int
+	Appends  uint64
 	Writes   uint64
 	Syncs    uint64
 }
@@ -185,6 +186,7 @@ func (l *Log) Stats() Stats {
 		Bytes:    l.bytes.Load(),
 		Buffered: l.queue.buffered(),
 		Segments: len(l.progress.listed()),
+		Appends:  l.queue.appendCount(),
 		Writes:   l.writes.Load(),
 		Syncs:    l.syncs.Load(),
 	}

@@ -261,7 +261,6 @@ func (s *Session) replace(p *place, h *value.Head) {
 	index, changes := &p.part.index, &p.part.now
 	firstChange := !index.Dirty(&p.entry)
 	bytesBefore := changes.totals.Bytes
-	p.stripe.counters.changes++
 	if p.exists {
 		changes.totals.count(-1, len(p.key), &p.head)
 		if firstChange {

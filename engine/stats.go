@@ -37,8 +37,6 @@ type Stats struct {
 	Counters
 	// ColdKeys counts UnsettledKeys too high at most: see Session.Sizes.
 	HotKeys, ColdKeys, UnsettledKeys int64
-	// Changes counts how often any key has changed since the start.
-	Changes uint64
 
 	HeadBytes, HeadLimit int64
 	HoleBytes            int64 // of HeadBytes
@@ -116,7 +114,6 @@ func (e *Engine) Stats() Stats {
 	}
 	e.eachStripe(func(st *stripe) {
 		shard := st.shard.Stats()
-		s.Changes += st.counters.changes
 		s.HoleBytes += shard.Garbage
 		s.DirtyBytes += shard.DirtyBytes
 		for _, db := range dbs {

@@ -27,7 +27,6 @@ type stripe struct {
 }
 
 type stripeCounters struct {
-	changes                 uint64
 	hits, misses            uint64
 	expired, expiredFields  uint64
 	memoryLookups, diskHits uint64

@@ -200,7 +200,7 @@ func (r *report) memorySection() {
 
 func (r *report) persistenceSection() {
 	r.zeros("loading", "async_loading", "rdb_bgsave_in_progress", "aof_rewrite_in_progress", "aof_rewrite_scheduled")
-	r.field("rdb_changes_since_last_save", r.engine.Changes)
+	r.field("rdb_changes_since_last_save", r.engine.Log.Appends)
 	r.flag("aof_enabled", r.cfg.AppendOnly)
 	r.outcome("aof_last_write", r.engine.LogErr)
 	r.field("aof_current_size", r.engine.Log.Bytes)
