@@ -123,6 +123,7 @@ func (s *Session) Get(key []byte) (h value.Head, found bool, err error) {
 	case err != nil || !p.exists:
 		return value.Head{}, false, err
 	case s.noTouch || s.access == Inspect:
+	case p.entry.Found() && (s.attempts > 0 || s.probing): // one command is one use
 	case p.entry.Found():
 		p.stripe.shard.Touch(&p.entry, s.clock)
 	default:

@@ -53,9 +53,10 @@ type Call struct {
 	scratch []byte   // a value that is being built
 	seed    *uint64  // the running step's
 
-	replyStart int  // where the running command's reply starts in Reply.Buf
-	streaming  bool // a part of that reply has gone to Flush
-	spill      spill
+	replyStart   int // where the running command's reply starts in Reply.Buf
+	errorsBefore uint64
+	streaming    bool // a part of that reply has gone to Flush
+	spill        spill
 
 	// What to log in place of Args, if not empty: commands end to end, and where each
 	// but the first starts.

@@ -172,7 +172,7 @@ func (c *Call) execute(i int) error {
 // attempt runs the handler once, under its locks, and logs what it changed.
 func (c *Call) attempt(s *step) error {
 	cmd := s.cmd
-	c.Args, c.Last, c.effectAccess = s.args, cmd, s.access
+	c.Args, c.Last, c.effectAccess, c.errorsBefore = s.args, cmd, s.access, c.Errors
 	c.effect, c.effectStarts, c.numbers = c.effect[:0], c.effectStarts[:0], c.numbers[:0]
 	c.replyStart, c.streaming, c.seed = len(c.Reply.Buf), false, &s.seed
 	switch {

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"math"
+
 	"terrace/codec"
 	"terrace/engine"
 	"terrace/engine/value"
@@ -54,8 +56,22 @@ func (c *Call) editableHyperLogLog(counter codec.HyperLogLog) codec.HyperLogLog 
 	return append(buffer, counter...)
 }
 
-func (c *Call) storeHyperLogLog(key []byte, old value.Head, counter codec.HyperLogLog) {
-	c.Session.Set(key, value.Head{Kind: value.StringRaw, ExpireAt: old.ExpireAt, Value: counter})
+// sparseMax has no say in a replay, which may run with another setting: a counter that
+// turns dense is logged whole.
+func (c *Call) sparseMax() int {
+	if c.Session.Replaying() {
+		return math.MaxInt
+	}
+	return c.values().Limits.HLLSparseMaxBytes
+}
+
+func (c *Call) storeHyperLogLog(key []byte, old value.Head, wasDense bool, counter codec.HyperLogLog) {
+	h := value.Head{Kind: value.StringRaw, ExpireAt: old.ExpireAt, Value: counter}
+	if counter.Dense() && !wasDense {
+		c.store(key, h, counter)
+	} else {
+		c.Session.Set(key, h)
+	}
 }
 
 func pfadd(c *Call) error {
@@ -63,10 +79,10 @@ func pfadd(c *Call) error {
 	if err != nil {
 		return err
 	}
-	changed, sparseMax := !h.Exists(), c.values().Limits.HLLSparseMaxBytes
+	changed, wasDense, sparseMax := !h.Exists(), counter != nil && counter.Dense(), c.sparseMax()
 	elements := c.Args[2:]
 	// Most elements leave a dense counter as it is, and then it need not be copied.
-	for len(elements) > 0 && counter != nil && counter.Dense() && counter.Covers(elements[0]) {
+	for len(elements) > 0 && wasDense && counter.Covers(elements[0]) {
 		elements = elements[1:]
 	}
 	if changed || len(elements) > 0 {
@@ -80,7 +96,7 @@ func pfadd(c *Call) error {
 		changed = changed || raised
 	}
 	if changed {
-		c.storeHyperLogLog(c.Args[1], h, counter)
+		c.storeHyperLogLog(c.Args[1], h, wasDense, counter)
 	}
 	c.replyBool(changed)
 	return nil
@@ -104,7 +120,7 @@ func pfcount(c *Call) error {
 		const cacheOffset, cacheSize = 8, 8
 		counter = c.editableHyperLogLog(counter)
 		counter.CacheCount(n)
-		c.storeHyperLogLog(key, h, counter)
+		c.storeHyperLogLog(key, h, counter.Dense(), counter)
 		c.effectAccess = engine.Write
 		c.logAs(wordSetrange, key, c.number(cacheOffset), counter[cacheOffset:][:cacheSize])
 	}
@@ -144,10 +160,11 @@ func pfmerge(c *Call) error {
 	if err != nil {
 		return err
 	}
-	if counter, err = c.editableHyperLogLog(counter).Merge(&union, c.values().Limits.HLLSparseMaxBytes); err != nil {
+	wasDense := counter != nil && counter.Dense()
+	if counter, err = c.editableHyperLogLog(counter).Merge(&union, c.sparseMax()); err != nil {
 		return errCorruptHyperLogLog
 	}
-	c.storeHyperLogLog(c.Args[1], h, counter)
+	c.storeHyperLogLog(c.Args[1], h, wasDense, counter)
 	c.Reply.OK()
 	return nil
 }

@@ -2,7 +2,9 @@ package command_test
 
 import (
 	"bytes"
+	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -122,4 +124,25 @@ func encoded(line string) (args [][]byte) {
 		args = append(args, []byte(word))
 	}
 	return args
+}
+
+// CONFIG SET is not in the log, so a replay may give values other forms.
+func TestReplayDoesNotDependOnSettings(t *testing.T) {
+	s := servertest.Start(t)
+	c := s.Dial()
+	for _, line := range []string{
+		"SADD from x y", "SADD to x",
+		"CONFIG SET hll-sparse-max-bytes 0 zset-max-listpack-entries 0 set-max-listpack-entries 0",
+		"SMOVE from to x",
+		"PFADD h a", "SETRANGE h 100 A", "PFMERGE merged h",
+		"CONFIG SET hll-sparse-max-bytes 16000", "PFADD sparse " + strings.Trim(fmt.Sprint(rand.New(rand.NewPCG(1, 1)).Perm(4000)), "[]"),
+		"ZADD z 1 a 2 b 3 z 4 c 5 d 6 e", "ZRANGESTORE part z - [e BYLEX", "SET none x", "ZRANGESTORE none z + - BYLEX", "ZREMRANGEBYLEX z - [e",
+		"XADD s 1-0 f v", "XSETID s 1-0 ENTRIESADDED 9223372036854775807", "XADD s 2-0 f v",
+		"XGROUP CREATE s g 1-0", "XREADGROUP GROUP g c STREAMS s >",
+	} {
+		require.NotRegexp(t, "^-", say(t, c, line), line)
+	}
+	recovered := servertest.Start(t, "--dir", copyOfLiveFolder(t, s)).Dial()
+	require.Equal(t, dump(t, c), dump(t, recovered))
+	requireSoundPages(t, c)
 }

@@ -92,13 +92,14 @@ func (c *Call) setHeader(at headerPlace, write func(*codec.Reply)) {
 // setArray is setHeader for an array.
 func (c *Call) setArray(at headerPlace, n int) { c.setHeader(at, func(r *codec.Reply) { r.Array(n) }) }
 
-func (c *Call) discardReply() { c.Reply.Buf, c.spill = c.Reply.Buf[:c.replyStart], spill{} }
+func (c *Call) discardReply() {
+	c.Reply.Buf, c.spill, c.Errors = c.Reply.Buf[:c.replyStart], spill{}, c.errorsBefore
+}
 
 // sendSpilled sends the file, and leaves the rest of the reply in Reply.Buf.
 func (c *Call) sendSpilled() error {
 	s, rest := c.spill, slices.Clone(c.Reply.Buf[c.replyStart:])
-	c.discardReply()
-	c.streaming = true
+	c.Reply.Buf, c.spill, c.streaming = c.Reply.Buf[:c.replyStart], spill{}, true
 	at := int64(0)
 	for _, header := range append(s.headers, lateHeader{headerPlace(s.size), rest}) {
 		for at < int64(header.at) {

@@ -143,13 +143,12 @@ func smove(c *Call) error {
 	if removed, err := source.Remove(member...); err != nil || removed == 0 {
 		return c.replyCount(0, err)
 	}
-	added, err := destination.Add(member...)
-	if err != nil {
+	// Even a member that is there already can change the destination's form.
+	if _, err := destination.Add(member...); err != nil {
 		return err
 	}
-	if c.Session.Update(from, source.Head()); added > 0 {
-		c.Session.Update(to, destination.Head())
-	}
+	c.Session.Update(from, source.Head())
+	c.Session.Update(to, destination.Head())
 	return c.replyCount(1, nil)
 }
 

@@ -184,10 +184,12 @@ func zrange(preset zrangeQuery) func(*Call) error {
 }
 
 func zrangestore(c *Call) error {
-	z, r, err := c.openRange(&zrangeQuery{}, c.Args[2:])
+	var q zrangeQuery
+	z, r, err := c.openRange(&q, c.Args[2:])
 	if err != nil {
 		return err
 	}
+	c.logRanks(q.by, r, wordZrangestore, c.Args[1], c.Args[2])
 	result := c.values().NewZSetBuilder(value.ScoreOrder)
 	if err := z.Walk(value.ZRange{From: r.From, To: r.To}, true, result.Add); err != nil {
 		return err
@@ -201,9 +203,25 @@ func zremrange(by zrangeKind) func(*Call) error {
 		if err != nil {
 			return err
 		}
+		c.logRanks(by, r, wordZremrangebyrank, c.Args[1])
 		c.Reply.Int(r.Len())
 		return c.removeRange(c.Args[1], &z, r)
 	}
+}
+
+var wordZrangestore, wordZremrangebyrank = []byte("ZRANGESTORE"), []byte("ZREMRANGEBYRANK")
+
+// logRanks logs a range by bytes as ranks. Among unequal scores it depends on the set's
+// form, which a replay with other settings would not have.
+func (c *Call) logRanks(by zrangeKind, r value.ZRange, command ...[]byte) {
+	if by != byLex {
+		return
+	}
+	if r.Len() == 0 {
+		r = value.ZRange{From: 1, To: 1} // 0 to -1 would be everything
+	}
+	c.logAs(command...)
+	c.effect = append(c.effect, c.number(r.From), c.number(r.To-1))
 }
 
 // removeRange deletes a range and stores the set.

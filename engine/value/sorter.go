@@ -32,6 +32,7 @@ type Sorter struct {
 	data    []byte
 	records []record
 	count   int64
+	longest int // record
 
 	file   TempFile
 	writer *bufio.Writer
@@ -81,7 +82,7 @@ func (s *Sorter) Add(key, value []byte) error {
 	}
 	s.records = append(s.records, record{tree.Prefix(key), uint32(len(s.data)), uint32(len(key)), uint32(len(value))})
 	s.data = append(append(s.data, key...), value...)
-	s.count++
+	s.count, s.longest = s.count+1, max(s.longest, len(key)+len(value))
 	return s.err
 }
 
@@ -161,9 +162,11 @@ func (s *Sorter) Next() bool {
 
 // reduce merges runs into longer ones until the rest can be merged at once.
 func (s *Sorter) reduce() {
-	for len(s.runs) > maxMerged && s.err == nil {
+	// Each run that is being merged has a whole record in memory.
+	width := min(max(runBytes/(s.longest+1), 2), maxMerged)
+	for len(s.runs) > width && s.err == nil {
 		var longer []*run
-		for some := range slices.Chunk(s.runs, maxMerged) {
+		for some := range slices.Chunk(s.runs, width) {
 			start, h := s.size, runHeap(some)
 			for first := true; s.merge(&h, first); first = false {
 				s.write(s.key, s.value)

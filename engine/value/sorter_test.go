@@ -15,13 +15,10 @@ func TestSorter(t *testing.T) {
 		"empty":       {0, 8, 0},
 		"in memory":   {1000, 8, 0},
 		"a few runs":  {300_000, 8, 1},
-		"two merges":  {maxMerged + 5, runBytes/2 + 1, 1},
+		"many merges": {21, runBytes/2 + 1, 1},
 		"long values": {3, 2 * runBytes, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if testing.Short() && c.records*c.size > 100<<20 {
-				t.Skip("only about volume")
-			}
 			files := 0
 			x := &Context{OpenTemp: func() (TempFile, error) { files++; return os.CreateTemp(t.TempDir(), "") }}
 			defer x.Reset()

@@ -131,7 +131,7 @@ func (s *Stream) Add(id StreamID, pairs [][]byte) error {
 	if s.Len == 0 {
 		s.First = id
 	}
-	s.Len, s.EntriesAdded, s.appended = s.Len+1, s.EntriesAdded+1, s.appended+1
+	s.Len, s.EntriesAdded, s.appended = s.Len+1, max(s.EntriesAdded, s.EntriesAdded+1), s.appended+1
 	s.Top, s.LastID, s.drained = id, id, 0
 	return err
 }
