@@ -19,14 +19,8 @@ func requireWithinBudget(t *testing.T, c *servertest.Client, budget int64) {
 	})
 }
 
-func aboutVolume(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it only adds volume")
-	}
-}
-
 func TestTenTimesTheMemoryOfRandomValues(t *testing.T) {
-	aboutVolume(t)
+	servertest.AboutVolume(t)
 	const budget, size = 16 << 20, 4096
 	const n = 10 * budget / size
 	s := servertest.Start(t, "--maxmemory", "16mb")
@@ -44,7 +38,7 @@ func TestTenTimesTheMemoryOfRandomValues(t *testing.T) {
 }
 
 func TestTinyKeysNeedNoMemoryEach(t *testing.T) {
-	aboutVolume(t)
+	servertest.AboutVolume(t)
 	const n = 1_000_000
 	c := servertest.Start(t, "--maxmemory", "16mb").Dial()
 	const perCommand = 100
@@ -92,7 +86,7 @@ func TestLoweringMaxmemoryLive(t *testing.T) {
 }
 
 func TestEveryPolicyDemotesAndDeletesNothing(t *testing.T) {
-	aboutVolume(t)
+	servertest.AboutVolume(t)
 	const n, size = 12_000, 2000
 	for _, policy := range []string{
 		"noeviction", "allkeys-lru", "allkeys-lfu", "allkeys-random",

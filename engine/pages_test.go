@@ -40,7 +40,7 @@ func awaitShrinking(t *testing.T, s *servertest.Server, before int64) {
 }
 
 func TestListSeveralTimesTheMemory(t *testing.T) {
-	aboutVolume(t)
+	servertest.AboutVolume(t)
 	const budget, n = 16 << 20, 64_000
 	s := servertest.Start(t, "--maxmemory", "16mb")
 	c := s.Dial()

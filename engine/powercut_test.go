@@ -97,6 +97,9 @@ func TestPowerCutAtEveryWrite(t *testing.T) {
 			history, crashes := recordCrashes(t, mode, uint64(seed))
 			require.Greater(t, len(crashes), 300)
 			for i, crash := range crashes {
+				if testing.Short() && i%16 != 0 {
+					continue
+				}
 				if !t.Run(fmt.Sprint(i, " ", crash.before), func(t *testing.T) { checkCrash(t, crash, history, i%16 == 0) }) {
 					return
 				}

@@ -20,6 +20,7 @@ func numberedItems(name, key string, from, to int) []any {
 }
 
 func TestBloomErrorRateHolds(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	c := servertest.Start(t).Dial()
 	const strangers = 100_000
@@ -49,6 +50,7 @@ func TestBloomErrorRateHolds(t *testing.T) {
 }
 
 func TestBloomIsTheSameEverywhere(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	fill := func(s *subject) (replies []string) {
 		converse(t, s.client, "BF.RESERVE f 0.1 500", "OK")
@@ -73,6 +75,7 @@ func TestBloomIsTheSameEverywhere(t *testing.T) {
 }
 
 func TestColdBloomReadsOnePageForEachSubFilter(t *testing.T) {
+	servertest.AboutVolume(t)
 	c := servertest.Start(t).Dial()
 	converse(t, c, "BF.RESERVE f 0.000001 10000", "OK")
 	c.Do(numberedItems("BF.MADD", "f", 0, 50_000)...)

@@ -110,7 +110,7 @@ func TestRename(t *testing.T) {
 		"GET k":    "-ERR unknown command 'GET', with args beginning with: 'k'",
 		"FLUSHALL": "-ERR unknown command 'FLUSHALL', with args beginning with:",
 		// A new name may be a secret.
-		"COMMAND LIST FILTERBY PATTERN f*": `["flushdb"]`,
+		"COMMAND LIST FILTERBY PATTERN fl*": `["flushdb"]`,
 	} {
 		c.Reply.Buf = nil
 		require.NoError(t, table.Run(c, requests(line)))

@@ -229,6 +229,7 @@ func TestHscanWhileTheHashChanges(t *testing.T) {
 }
 
 func TestALargeColdHash(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	const n = 40_000
 	var clock fieldClock

@@ -44,6 +44,7 @@ func coldSetReads(t *testing.T, c *servertest.Client, request, want string) int6
 }
 
 func TestLargeColdSets(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	c := servertest.Start(t).Dial()
 	addNumbered(t, c, "even", 0, 120_000, 2)

@@ -49,6 +49,7 @@ func requireFewPages(t *testing.T, c *servertest.Client, line, want string, most
 }
 
 func TestLongStream(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	c := servertest.Start(t).Dial()
 	addEntries(t, c, 40_000)
@@ -96,6 +97,7 @@ func TestCappedStreamStaysSmall(t *testing.T) {
 }
 
 func TestLongPendingLists(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	s := servertest.Start(t)
 	c := s.Dial()

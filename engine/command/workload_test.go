@@ -128,6 +128,7 @@ func requireSoundPages(t *testing.T, c *servertest.Client) {
 }
 
 func (f *family) test(t *testing.T) {
+	servertest.AboutVolume(t) // the mixed workload has every family
 	t.Parallel()
 	testWorkload(t, f)
 }

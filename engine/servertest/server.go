@@ -91,6 +91,14 @@ func Peer(t testing.TB, args ...string) *Server {
 	}, "--save", "", "--loglevel", "warning")
 }
 
+// AboutVolume skips a test under -short, which is how the race detector runs.
+func AboutVolume(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it only adds volume")
+	}
+}
+
 // runProcess starts cmd and waits until addr accepts connections. The function
 // that it returns interrupts the process and waits for its end.
 func runProcess(t testing.TB, cmd *exec.Cmd, addr string) (stop func()) {
