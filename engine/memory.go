@@ -3,6 +3,7 @@ package engine
 import (
 	"math/bits"
 	"runtime/debug"
+	"runtime/metrics"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 const (
 	minHeadsShare = 0.125
 	minPagesShare = 0.125
+	heapMargin    = 4 << 20
 	memoryTick    = 25 * time.Millisecond
 )
 
@@ -39,6 +41,7 @@ type budget struct {
 	// and the heads.
 	pages, overhead int64
 	resident        int64
+	samples         []metrics.Sample
 
 	pagesLead              float64 // their share, less a half
 	headMisses, pageMisses uint64
@@ -77,6 +80,7 @@ func (e *Engine) shareMemory() {
 		if b.resident = residentBytes(); b.resident > 0 {
 			b.overhead = max(b.resident-max(used, e.pool.Used())-b.pages, b.overhead-b.overhead/512)
 			room = min(room, residentTarget(total)-b.overhead)
+			b.limitHeap(residentTarget(total) + heapMargin - b.resident)
 		}
 	}
 	share := int64(float64(room) * b.drift(e.loader.count.Load(), e.pages.Stats().Misses))
@@ -86,6 +90,22 @@ func (e *Engine) shareMemory() {
 	heads = min(max(heads, int64(float64(total)*minHeadsShare)), int64(len(e.stripes))*memtier.MaxShardBytes)
 	e.pool.SetLimit(heads)
 	e.pressure.dirtyTarget.Store(int64(float64(heads) * dirtyShare))
+}
+
+// limitHeap has the runtime collect garbage early rather than grow by more than room. The
+// budget takes a moment to follow a change of work, and garbage piles up faster than that.
+func (b *budget) limitHeap(room int64) {
+	if b.samples == nil {
+		for _, name := range []string{"total", "heap/released", "heap/free", "heap/objects"} {
+			b.samples = append(b.samples, metrics.Sample{Name: "/memory/classes/" + name + ":bytes"})
+		}
+		b.samples = append(b.samples, metrics.Sample{Name: "/gc/heap/live:bytes"})
+	}
+	metrics.Read(b.samples)
+	read := func(i int) int64 { return int64(b.samples[i].Value.Uint64()) }
+	used, free, objects, live := read(0)-read(1), read(2), read(3), read(4)
+	// A limit below what is live would only keep the collector running.
+	debug.SetMemoryLimit(max(used+room, used-free-objects+live+max(live/8, heapMargin)))
 }
 
 // residentBytes returns 0 where the system does not tell.

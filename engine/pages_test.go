@@ -181,6 +181,33 @@ func TestReadsOfOneColdValueRunInParallel(t *testing.T) {
 	}
 }
 
+func TestMissesOnOnePageShareItsRead(t *testing.T) {
+	const n, readers = 100, 30
+	s, hook := startWithReadHook(t)
+	c := s.Dial()
+	push(t, c, "list", n)
+	demoteAll(t, c)
+	servertest.WaitFor(t, "the root to be cached", func() bool {
+		return growth(c, "tier_page_reads", func() { c.Do("LINDEX", "list", 0) }) == 0
+	})
+	stalled, release := context.WithCancel(t.Context())
+	stall := func() error { <-stalled.Done(); return t.Context().Err() }
+	hook.Store(&stall)
+	require.Less(t, growth(c, "tier_page_reads", func() {
+		hits := c.InfoInt("keyspace_hits")
+		var clients []*servertest.Client
+		for range readers {
+			clients = append(clients, s.Dial())
+			clients[len(clients)-1].Send(servertest.Request("LINDEX", "list", n/2))
+		}
+		servertest.WaitFor(t, "all to miss", func() bool { return c.InfoInt("keyspace_hits") == hits+readers })
+		release()
+		for _, reader := range clients {
+			require.True(t, reader.Receive() == servertest.Bulk(noise(n/2, elementSize)))
+		}
+	}), int64(readers/2))
+}
+
 func TestAFailedPageReadChangesNothing(t *testing.T) {
 	const n = 20_000
 	s, hook := startWithReadHook(t)

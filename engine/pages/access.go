@@ -92,6 +92,10 @@ func (a *Access) Add(p *tree.Page) {
 	p.ID = tree.PageID(s.next.Add(1) - 1)
 	s.unwritten.add(p)
 	s.writer.signalIfDue(&s.unwritten)
+	// A burst of writes can outrun SetLimit.
+	if p.ID%128 == 0 && s.unwritten.bytes.Load() > s.writer.peak.Load() {
+		s.resizeCache()
+	}
 }
 
 func (a *Access) Grew(bytes int) { a.store.unwritten.bytes.Add(int64(bytes)) }
@@ -111,12 +115,20 @@ func (a *Access) Missing() int { return len(a.missing) }
 // LoadMissing reads them together. It is only a hint: a command that still misses
 // reads again, and then meets any error.
 func (a *Access) LoadMissing() {
+	s := a.store
 	slices.Sort(a.missing)
-	a.missing = slices.Compact(a.missing)
-	a.makeRoom()
-	a.store.counters.misses.Add(uint64(len(a.missing)))
-	_ = a.store.read(a.missing, func(_ int, p *tree.Page) { a.keep(p) })
+	own, joined := s.flights.join(slices.Compact(a.missing))
 	a.missing = a.missing[:0]
+	a.makeRoom()
+	s.counters.misses.Add(uint64(len(own.ids)))
+	_ = s.read(own.ids, func(i int, p *tree.Page) { own.pages[i] = p })
+	s.flights.land(own)
+	for _, seat := range joined {
+		seat.flight.landed.Wait()
+		if p := seat.flight.pages[seat.index]; p != nil {
+			a.keep(p)
+		}
+	}
 }
 
 func (a *Access) makeRoom() {

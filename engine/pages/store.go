@@ -56,6 +56,7 @@ type Store struct {
 	pins   map[pin]int
 	pinned atomic.Int32
 
+	flights   flights
 	ahead     readAhead
 	reclaimer reclaimer
 	batches   sync.Pool
@@ -110,9 +111,18 @@ func (s *Store) Close() {
 func (s *Store) SetLimit(bytes int64) {
 	w := &s.writer
 	w.target.Store(bytes / writeOutShare)
-	s.cache.setLimit(bytes - w.recentPeak(s.unwritten.bytes.Load()))
+	w.peak.Add(-w.peak.Load() / 64)
+	s.resizeCache()
 	w.signalIfDue(&s.unwritten)
 	w.wake()
+}
+
+// resizeCache leaves room for a slowly falling peak of the unwritten pages.
+func (s *Store) resizeCache() {
+	w := &s.writer
+	peak := max(w.peak.Load(), s.unwritten.bytes.Load())
+	w.peak.Store(peak)
+	s.cache.setLimit(w.target.Load()*writeOutShare - peak)
 }
 
 // Used returns the memory in pages.

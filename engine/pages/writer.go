@@ -33,14 +33,6 @@ func (w *writer) init(next tree.PageID) {
 	w.written, w.due, w.room.L = next, make(chan struct{}, 1), &w.roomMu
 }
 
-// recentPeak smooths the unwritten bytes, which rise and fall all the time.
-func (w *writer) recentPeak(bytes int64) int64 {
-	peak := w.peak.Load()
-	peak = max(bytes, peak-peak/64)
-	w.peak.Store(peak)
-	return peak
-}
-
 func (w *writer) signalIfDue(u *unwritten) {
 	if u.bytes.Load() >= w.target.Load() {
 		select {

@@ -205,6 +205,21 @@ func (c *Cursor) nextLeaf(parent *step, direction int) (*Page, error) {
 	return p, nil
 }
 
+// ForeseeBeyond has the next few leaves read in the background, if the command has met a
+// cold page. The cursor must be on an item.
+func (c *Cursor) ForeseeBeyond(direction int) {
+	const leaves = 16
+	if !c.txn.Cold || c.txn.Mode == Probe || c.height < 2 {
+		return
+	}
+	parent := &c.path[c.height-2]
+	for i, n := parent.at+direction, 0; i >= 0 && i < len(parent.page.children) && n < leaves; i, n = i+direction, n+1 {
+		if l := parent.page.children[i].Link; c.txn.store.Cached(l) == nil {
+			c.txn.store.ReadAhead(l.ID())
+		}
+	}
+}
+
 // Key returns the item's key.
 func (c *Cursor) Key() []byte {
 	s := c.leaf()

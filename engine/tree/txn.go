@@ -64,9 +64,6 @@ type Txn struct {
 	Mode Mode
 	// Cold turns Expect on. It is set at the first miss.
 	Cold bool
-	// Blocking says that the commands after this one would need its cold pages too, as the
-	// pops of a queue do. So it had better read them than let those run.
-	Blocking bool
 	// Work counts what was done, until the owner resets it.
 	Work Work
 
@@ -134,7 +131,7 @@ func (x *Txn) ReadingAhead() bool { return x.Cold || x.store.ReadingAhead() }
 func (x *Txn) Held() bool { return x.held }
 
 // Reset ends a command.
-func (x *Txn) Reset() { x.Mode, x.Cold, x.Blocking, x.Work = InPlace, false, false, Work{} }
+func (x *Txn) Reset() { x.Mode, x.Cold, x.Work = InPlace, false, Work{} }
 
 // Commit keeps the edits. Every tree that was edited must from now on be known by its
 // new root, or have been dropped.
@@ -266,9 +263,7 @@ func (x *Txn) page(l Link) (*Page, error) {
 // load reads the pages, and after them those that are expected. The result is valid
 // until the next load.
 func (x *Txn) load(ids ...PageID) (pages []*Page, err error) {
-	if x.Cold = true; x.Blocking && x.Mode == Probe {
-		return nil, ErrRetry
-	}
+	x.Cold = true
 	x.Work.Loads++
 	if err := x.checkLength(); err != nil {
 		return nil, err

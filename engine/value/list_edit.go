@@ -71,6 +71,7 @@ func (l *List) Pop(end End) (element []byte, err error) {
 	}
 	c := l.tree.Cursor()
 	if c.SeekRank(rank) {
+		c.ForeseeBeyond(end.inward())
 		element = l.context.Copy(c.Value())
 	}
 	if err := l.tree.Remove(&c); err != nil {

@@ -211,14 +211,12 @@ func (z *ZSet) unindexFew(r ZRange) error {
 			return err
 		}
 	}
-	isPop := r.From == 0 || r.To == z.Len()
-	z.context.Txn.Blocking = isPop
 	err := z.Walk(r, false, func(member []byte, _ float64) error {
 		var buffer zsetKeyBuffer
 		_, err := z.members.Delete(z.context.appendMemberKey(buffer[:0], member))
 		return err
 	})
-	if err != nil || !isPop {
+	if err != nil {
 		return err
 	}
 	return z.foreseePops(r)
@@ -233,8 +231,10 @@ func (z *ZSet) foreseePops(r ZRange) error {
 		return nil
 	case r.From == 0:
 		r = ZRange{From: distance, To: distance + r.Len()}
-	default:
+	case r.To == z.Len():
 		r = ZRange{From: r.From - distance, To: r.To - distance}
+	default:
+		return nil
 	}
 	return z.Walk(r, false, func(member []byte, _ float64) error {
 		var buffer zsetKeyBuffer
