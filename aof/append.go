@@ -1,6 +1,7 @@
 package aof
 
 import (
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -12,8 +13,8 @@ import (
 const (
 	// chunkSize bounds a frame, and so Replay's memory, unless one command is larger.
 	chunkSize = 256 << 10
-	// pieceSize bounds one copy or checksum, during which the runtime could not stop the
-	// world: everyone else would wait for it.
+	// pieceSize bounds one copy or checksum. The runtime cannot interrupt those, so a
+	// garbage collection, and with it everyone else, would wait for a long one.
 	pieceSize = 1 << 20
 	// maxSpare bounds the written buffers that are kept for reuse.
 	maxSpare = 16
@@ -100,7 +101,9 @@ func (l *Log) appendLarge(db int, commands [][][]byte, size int) uint64 {
 		for _, arg := range args {
 			reply.BulkHeader(len(arg))
 			for piece := range slices.Chunk(arg, pieceSize) {
-				reply.Buf = append(reply.Buf, piece...)
+				if reply.Buf = append(reply.Buf, piece...); len(piece) == pieceSize {
+					runtime.Gosched()
+				}
 			}
 			reply.BulkEnd()
 		}

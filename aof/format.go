@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/bits"
-	"slices"
+	"runtime"
 	"strconv"
 	"strings"
 )
@@ -111,19 +111,25 @@ func (b binding) appendFrameHeader(dst, payload []byte, offset int64, synced Pos
 	for _, field := range [...]uint64{length, b.number - synced.Segment, uint64(synced.Offset)} {
 		dst = appendField(dst, field, hexDigits(field))
 	}
-	dst = appendField(dst, uint64(checksum(payload)), checksumDigits)
-	// The count depends on where the payload starts, so its width is fixed first.
+	// The count of blanks depends on where the payload starts, so its width is fixed first.
 	width := hexDigits(length/sectorSize + 2)
-	start := offset + int64(len(dst)+width+len(" ")+checksumDigits+len("\r\n"))
-	dst = appendField(dst, blankSectors(payload, start), width)
+	start := offset + int64(len(dst)+width+2*(checksumDigits+len(" "))+len("\r\n"))
+	sum, blanks := survey(payload, start)
+	dst = appendField(appendField(dst, uint64(sum), checksumDigits), blanks, width)
 	return appendChecksum(dst, b.seed(offset))
 }
 
-func checksum(payload []byte) (sum uint32) {
-	for piece := range slices.Chunk(payload, pieceSize) {
-		sum = crc32.Update(sum, castagnoli, piece)
+// survey returns the checksum and the blank sectors of a payload that lies at offset. It
+// takes a piece at a time, so that a huge one need not be resident.
+func survey(payload []byte, offset int64) (sum uint32, blanks uint64) {
+	for len(payload) > 0 {
+		n := min(pieceSize-int(offset%sectorSize), len(payload))
+		sum, blanks = crc32.Update(sum, castagnoli, payload[:n]), blanks+blankSectors(payload[:n], offset)
+		if payload, offset = payload[n:], offset+int64(n); len(payload) > 0 {
+			runtime.Gosched()
+		}
 	}
-	return sum
+	return sum, blanks
 }
 
 // parseFrameHeader reads the header at the start of buf, which lies at offset,

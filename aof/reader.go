@@ -102,12 +102,13 @@ func (r *reader) frame(offset int64) (payload []byte, end int64, err error) {
 		return nil, 0, err
 	}
 	payload = data[:h.length]
-	if checksum(payload) == h.checksum {
+	sum, blanks := survey(payload, start)
+	if sum == h.checksum {
 		return payload, start + h.length, nil
 	}
 	// A payload ends in CRLF, so one changed byte cannot leave two zeros there.
 	endsInZeros := bytes.Contains(data[max(h.length-2, 0):], []byte{0, 0})
-	return nil, 0, &flaw{"a frame fails its checksum", endsInZeros || blankSectors(payload, start) > h.blanks}
+	return nil, 0, &flaw{"a frame fails its checksum", endsInZeros || blanks > h.blanks}
 }
 
 // badLine judges a header line that does not check out. It looks lost if the

@@ -16,7 +16,7 @@ import (
 )
 
 // shedInterval is short enough that a copy gets only a few megabytes ahead.
-const shedInterval = 2 * time.Millisecond
+const shedInterval = time.Millisecond
 
 // Pool lends buffers.
 type Pool struct {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"runtime"
 	"slices"
 
 	"terrace/engine/bulk"
@@ -71,7 +72,9 @@ func (w *workspace) moveInput(pending []byte, size int) {
 	}
 	// One long copy could not be interrupted, and would hold up a garbage collection.
 	for piece := range slices.Chunk(pending, maxKeptBuffer) {
-		w.in = append(w.in, piece...)
+		if w.in = append(w.in, piece...); len(piece) == maxKeptBuffer {
+			runtime.Gosched()
+		}
 	}
 	if cap(old) > maxKeptBuffer {
 		w.buffers.Put(old)
