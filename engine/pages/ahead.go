@@ -18,7 +18,7 @@ type readAhead struct {
 	active atomic.Bool
 }
 
-// ReadAhead is part of tree.Store, as is ReadingAhead.
+// ReadAhead is part of tree.Store, as are the next two methods.
 func (a *Access) ReadAhead(id tree.PageID) {
 	select {
 	case a.store.ahead.wanted <- id:
@@ -27,6 +27,8 @@ func (a *Access) ReadAhead(id tree.PageID) {
 }
 
 func (a *Access) ReadingAhead() bool { return a.store.ahead.active.Load() }
+
+func (a *Access) Recent(id tree.PageID) bool { return a.store.unwritten.get(id) != nil }
 
 func (s *Store) readAheadLoop() {
 	const gatherFor, activeFor, maxReaders = 500 * time.Microsecond, time.Second, 8

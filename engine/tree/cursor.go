@@ -206,10 +206,10 @@ func (c *Cursor) nextLeaf(parent *step, direction int) (*Page, error) {
 }
 
 // ForeseeBeyond has the next few leaves read in the background, if the command has met a
-// cold page. The cursor must be on an item.
+// cold page in a tree that is being edited. The cursor must be on an item.
 func (c *Cursor) ForeseeBeyond(direction int) {
 	const leaves = 16
-	if !c.txn.Cold || c.txn.Mode == Probe || c.height < 2 {
+	if !c.txn.Cold || c.txn.Mode == Probe || c.height < 2 || !c.txn.store.Recent(c.root.Link.ID()) {
 		return
 	}
 	parent := &c.path[c.height-2]

@@ -54,6 +54,7 @@ func (s *testStore) read(id PageID) *Page {
 }
 
 func (s *testStore) ReadAhead(PageID)   {}
+func (s *testStore) Recent(PageID) bool { return false }
 func (s *testStore) ReadingAhead() bool { return false }
 
 func (s *testStore) Hold() (PageID, PageID) { s.held = true; return s.unsealed, s.next }

@@ -21,6 +21,8 @@ type Store interface {
 	ReadAhead(id PageID)
 	// ReadingAhead reports whether that has been needed lately.
 	ReadingAhead() bool
+	// Recent reports whether a page was made since pages were last written out.
+	Recent(id PageID) bool
 
 	// Hold keeps pages from being sealed, until Release. It returns the first number
 	// that is not sealed, and a number that no page has yet. The methods below need it.
