@@ -308,21 +308,28 @@ func againstShorter(c command) job {
 		if err != nil {
 			return err
 		}
-		var times [2][]time.Duration
-		for range b.rounds {
-			for key, data := range []*dataset{s.data, &shorter} {
-				if err := s.reopen(ctx); err != nil {
-					return err
-				}
-				took, err := once(ctx, s, data, uint64(key), c)
-				if err != nil {
-					return err
-				}
-				times[key] = append(times[key], took)
-			}
+		demote := func(ctx context.Context) error {
+			_, err := s.do(ctx, "TIER", "DEMOTEALL")
+			return err
 		}
-		what := fmt.Sprintf("%s, against %s members", title, formatCount(float64(shorter.elements)))
-		b.report.checkSlowdown(what, middle(times[0]), middle(times[1]), allowance)
+		// After a restart the first read of each table also loads its index.
+		for i, chill := range []func(context.Context) error{s.reopen, demote} {
+			var times [2][]time.Duration
+			for range b.rounds {
+				for key, data := range []*dataset{s.data, &shorter} {
+					if err := chill(ctx); err != nil {
+						return err
+					}
+					took, err := once(ctx, s, data, uint64(key), c)
+					if err != nil {
+						return err
+					}
+					times[key] = append(times[key], took)
+				}
+			}
+			what := fmt.Sprintf("%s, against %s members, %s", title, formatCount(float64(shorter.elements)), []string{"restarted", "demoted"}[i])
+			b.report.checkSlowdown(what, middle(times[0]), middle(times[1]), allowance)
+		}
 		return nil
 	}
 }
