@@ -9,7 +9,7 @@ import (
 	"terrace/engine/pages"
 )
 
-const formatVersion = 1
+const formatVersion = 2
 
 // description is stored with each checkpoint.
 type description struct {
@@ -56,8 +56,8 @@ func (e *Engine) readDescription() (*description, error) {
 	}
 	d := &description{}
 	err = json.Unmarshal(text, d)
-	if d.Version > formatVersion {
-		return nil, fmt.Errorf("it has format version %d, and this terrace reads up to %d; use a newer terrace", d.Version, formatVersion)
+	if err == nil && d.Version != formatVersion {
+		return nil, fmt.Errorf("it has format version %d, and this terrace reads only %d; use the terrace that wrote it", d.Version, formatVersion)
 	}
 	return d, err
 }
