@@ -175,3 +175,9 @@ func (s *Store) Set(pairs [][2]string, apply func(*Config)) error {
 func setFailed(name, reason string) error {
 	return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %s", name, reason)
 }
+
+// Describe tells whether a setting exists, and whether its value is a secret.
+func Describe(name string) (known, isSecret bool) {
+	row := byName[strings.ToLower(name)]
+	return row != nil, row != nil && row.is(secret)
+}
