@@ -115,6 +115,15 @@ func (r *Reply) Set(n int) {
 	r.Array(n)
 }
 
+// Push starts a message that answers no request, in RESP2 an array; n elements must follow.
+func (r *Reply) Push(n int) {
+	if r.RESP3 {
+		r.header('>', n)
+		return
+	}
+	r.Array(n)
+}
+
 // Verbatim appends text that a client should show as it is; in RESP2 a bulk string.
 func (r *Reply) Verbatim(text string) {
 	if !r.RESP3 {

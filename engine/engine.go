@@ -103,7 +103,7 @@ func Open(o Options, replay func(s *Session, batch []aof.Command) error) (*Engin
 	}
 	e := &Engine{options: o, databases: make([]atomic.Pointer[database], o.Databases), pool: memtier.NewPool(0)}
 	e.running, e.stop = context.WithCancel(context.Background())
-	e.buffers = bulk.NewPool(bufferLimit(o.Settings.MaxMemory), e.openTemp)
+	e.buffers = bulk.NewPool(bufferLimit(o.Settings.MaxMemory), e.OpenTemp)
 	e.pressure.init()
 	e.makeStripes(o.Settings.MaxMemory)
 	e.loader.init()

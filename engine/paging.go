@@ -51,7 +51,7 @@ func (s *Session) Values() *value.Context {
 		access := e.pages.NewAccess(s.postponeRead)
 		txn := tree.NewTxn(access)
 		s.paging = &paging{access: access, txn: txn, values: value.Context{Txn: txn, Seed: e.seed}}
-		s.paging.values.OpenTemp = func() (value.TempFile, error) { return e.openTemp() }
+		s.paging.values.OpenTemp = func() (value.TempFile, error) { return e.OpenTemp() }
 	}
 	g := s.paging
 	if !g.active {
@@ -164,8 +164,8 @@ func (s *Session) run(key []byte, work func() error) error {
 	}
 }
 
-// openTemp makes a file that has no name, and so cannot outlive the process.
-func (e *Engine) openTemp() (vfs.File, error) {
+// OpenTemp makes a file that has no name, and so cannot outlive the process.
+func (e *Engine) OpenTemp() (vfs.File, error) {
 	files, path := e.options.FS, e.disk.TempPath(fmt.Sprint("temp", e.temps.Add(1)))
 	f, err := files.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
 	if err != nil {

@@ -35,7 +35,7 @@ type Config struct {
 	TCPKeepAlive           int // seconds
 	ProtoMaxBulkLen        int64
 	ClientQueryBufferLimit int64
-	NormalOutputLimit      OutputLimit
+	OutputLimits           OutputLimits
 
 	Dir            string
 	DBFilename     string // a name within Dir, like the next two
@@ -66,6 +66,9 @@ type OutputLimit struct {
 	Hard, Soft  int64
 	SoftSeconds int
 }
+
+// OutputLimits has the limit of each class of client.
+type OutputLimits struct{ Normal, Replica, PubSub OutputLimit }
 
 // values holds the canonical text of every setting that was given.
 type values map[*setting]string
@@ -112,8 +115,10 @@ func assign(field any, value string) {
 	case *uint32:
 		mode, _ := strconv.ParseUint(value, 8, 32)
 		*field = uint32(mode)
-	case *OutputLimit:
-		*field, _ = parseOutputLimit(strings.Fields(value)[1:])
+	case *OutputLimits:
+		for i, limit := range []*OutputLimit{&field.Normal, &field.Replica, &field.PubSub} {
+			*limit, _ = parseOutputLimit(strings.Fields(value)[4*i+1:])
+		}
 	default:
 		panic("config: a setting's field has an unknown type")
 	}

@@ -59,7 +59,8 @@ func TestDefaults(t *testing.T) {
 	require.Equal(t, Config{
 		Bind: []string{"127.0.0.1", "-::1"}, Port: 6379, ProtectedMode: true,
 		MaxClients: 10000, TCPKeepAlive: 300, ProtoMaxBulkLen: 512 << 20, ClientQueryBufferLimit: 1 << 30,
-		Dir: dir, DBFilename: "dump.rdb", AppendDirname: "appendonlydir", AppendFilename: "appendonly.aof",
+		OutputLimits: OutputLimits{Replica: OutputLimit{256 << 20, 64 << 20, 60}, PubSub: OutputLimit{32 << 20, 8 << 20, 60}},
+		Dir:          dir, DBFilename: "dump.rdb", AppendDirname: "appendonlydir", AppendFilename: "appendonly.aof",
 		LogLevel: "notice", Databases: 16,
 		MaxMemory: got.MaxMemory, MaxMemoryPolicy: "noeviction", MaxMemorySamples: 5, LFULogFactor: 10, LFUDecayTime: 1, Hz: 10,
 		Limits: value.Limits{
@@ -127,8 +128,8 @@ debug-demote-interval 15
 		File: dir + "/a.conf", Bind: []string{"*", "-::*"}, Port: 7000, UnixSocket: dir + "/db/s.sock", UnixSocketPerm: 0o770,
 		RequirePass: "a b\x00\"c", Renames: [][2]string{{"FLUSHALL", ""}, {"CONFIG", "my config"}},
 		MaxClients: 7, Timeout: 8, TCPKeepAlive: 9, ProtoMaxBulkLen: 2 << 20, ClientQueryBufferLimit: 3e6,
-		NormalOutputLimit: OutputLimit{1 << 30, 1000, 11},
-		Dir:               dir + "/db", DBFilename: "a.rdb", AppendDirname: "b", AppendFilename: "c.aof",
+		OutputLimits: OutputLimits{OutputLimit{1 << 30, 1000, 11}, OutputLimit{5, 5, 5}, OutputLimit{32 << 20, 8 << 20, 60}},
+		Dir:          dir + "/db", DBFilename: "a.rdb", AppendDirname: "b", AppendFilename: "c.aof",
 		PidFile: "/run/p.pid", LogFile: dir + "/l.log", LogLevel: "warning", Databases: 32768,
 		MaxMemory: 16 << 20, MaxMemoryPolicy: "allkeys-lfu", MaxMemorySamples: 12, LFULogFactor: 13, LFUDecayTime: 14, Hz: 500,
 		Limits: value.Limits{

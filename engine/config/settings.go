@@ -119,8 +119,8 @@ var effective = []*setting{{
 }, {
 	name: "client-output-buffer-limit", kind: outputLimits,
 	initial: "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60",
-	field:   func(c *Config) any { return &c.NormalOutputLimit },
-	doc:     "Class, hard limit, soft limit and seconds for a client's unsent replies. Only `normal` has an effect.",
+	field:   func(c *Config) any { return &c.OutputLimits },
+	doc:     "Class, hard limit, soft limit and seconds for a client's unsent replies.",
 }, {
 	name: "dir", initial: "./data", kind: folder, traits: protected,
 	field:    func(c *Config) any { return &c.Dir },

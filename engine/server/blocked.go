@@ -13,6 +13,10 @@ import (
 func (c *conn) wait(wake <-chan struct{}, deadline time.Time) (err error) {
 	c.endTurn()
 	c.publish(false)
+	if len(c.call.Reply.Buf) == 0 {
+		c.releaseOutput()
+		defer c.output.Lock()
+	}
 	var timeout <-chan time.Time
 	if !deadline.IsZero() {
 		timer := time.NewTimer(time.Until(deadline))

@@ -41,12 +41,19 @@ type conn struct {
 	work        *workspace    // nil while there is no input in hand
 	leftover    []byte        // the start of a request, while there is no workspace
 	turn        chan struct{} // the turns of which it has one, or nil
-	spool       *spool        // nil unless replies are queued on disk
 	traffic     traffic
 	maxRequest  int64
 	loggedIn    bool // by AUTH, or by connecting when there was no password
 	askedToStop bool
 
+	// output is held from the start of a pipeline until its replies have left, so that
+	// pushes come neither inside them nor ahead of them. The courier only tries it.
+	output sync.Mutex
+	spool  *spool // nil unless output is queued on disk
+	outbox outbox
+	topics subscriber
+
+	speaksRESP3  atomic.Bool
 	killed       atomic.Bool
 	running      atomic.Bool // in a command, which does not count as being idle
 	blocked      atomic.Bool
@@ -104,6 +111,9 @@ func (c *conn) serve() {
 		c.call.Reply.Buf = c.call.Reply.Buf[:0]
 		c.rest(false)
 	}
+	c.server.hub.drop(c)
+	c.output.Lock() // for good
+	c.closeOutbox()
 	c.finish()
 }
 
@@ -151,11 +161,17 @@ func (c *conn) onReadable(uintptr) (finished bool) {
 // replies. It reports whether the connection goes on.
 func (c *conn) serveInput() bool {
 	c.running.Store(true)
+	c.server.courier.keepBelow(allWaitAbove)
+	c.output.Lock()
+	defer c.releaseOutput()
+	if c.addPushes() != nil {
+		return false
+	}
 	w, used := c.work, 0
 	for more := true; more && !c.call.Closing; {
 		n, full, err := c.parse(w.in[used:])
 		used, more = used+n, full
-		if c.server.table.Run(&c.call, w.requests) != nil {
+		if c.server.table.Run(&c.call, w.requests) != nil || c.addPushes() != nil {
 			return false
 		}
 		switch {

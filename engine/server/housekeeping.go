@@ -70,16 +70,17 @@ func (s *Server) sample(now time.Time, conns []*conn) []*conn {
 
 // inspect enforces the limits that depend on time.
 func (c *conn) inspect(now time.Time, cfg *config.Config) {
-	idle, overSoft := c.observe(now, cfg.NormalOutputLimit.Soft)
+	limit := c.outputLimit(cfg)
+	idle, overSoft := c.observe(now, limit.Soft)
 	switch {
 	case c.killed.Load():
+	case overSoft > time.Duration(limit.SoftSeconds)*time.Second:
+		c.killOverOutputLimit(limit)
 	case c.blocked.Load():
 		c.killIfGone()
-	case cfg.Timeout > 0 && idle > time.Duration(cfg.Timeout)*time.Second:
+	case cfg.Timeout > 0 && !c.subscribed() && idle > time.Duration(cfg.Timeout)*time.Second:
 		c.server.logger.Debug("Closing an idle client", "client", c.addr())
 		c.kill()
-	case overSoft > time.Duration(cfg.NormalOutputLimit.SoftSeconds)*time.Second:
-		c.killOverOutputLimit(cfg.NormalOutputLimit)
 	}
 }
 

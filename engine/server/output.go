@@ -1,8 +1,11 @@
 package server
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"os"
+	"syscall"
 	"time"
 
 	"terrace/engine/config"
@@ -21,7 +24,10 @@ var (
 )
 
 // flush sends the replies so far, once the log holds what they acknowledge.
-func (c *conn) flush() error {
+func (c *conn) flush() error { return c.flushWith(c.writeSlowly) }
+
+// flushWith gives what the socket has no room for to overflow.
+func (c *conn) flushWith(overflow func([]byte) error) error {
 	reply := &c.call.Reply
 	if len(reply.Buf) == 0 {
 		return nil
@@ -32,7 +38,7 @@ func (c *conn) flush() error {
 		reply.Error("MISCONF Errors writing to the AOF file: " + logErr.Error())
 		c.call.Errors++
 	}
-	err := c.write(reply.Buf)
+	err := c.write(reply.Buf, overflow)
 	reply.Buf = reply.Buf[:0]
 	switch {
 	case err != nil:
@@ -44,11 +50,19 @@ func (c *conn) flush() error {
 	return logErr
 }
 
-func (c *conn) write(p []byte) error {
+func (c *conn) write(p []byte, overflow func([]byte) error) error {
 	c.traffic.writes++
 	c.traffic.bytesOut += int64(len(p))
 	// Whoever has seen a reply must find its command in INFO and CLIENT LIST.
 	c.publish(false)
+	return c.send(p, overflow)
+}
+
+// offer is the write that never waits for the client. It needs c.output.
+func (c *conn) offer(p []byte) error { return c.send(p, c.startSpool) }
+
+// send puts p behind the spool, or else into the socket, and gives what does not fit to overflow.
+func (c *conn) send(p []byte, overflow func([]byte) error) error {
 	if c.spool != nil {
 		if queued, err := c.enqueue(p); queued || err != nil {
 			return err
@@ -58,11 +72,18 @@ func (c *conn) write(p []byte) error {
 			return errKilled
 		}
 	}
-	// An error, if it lasts, shows again in writeSlowly.
-	if n, _ := socketWrite(c.fd, p); n < len(p) {
-		return c.writeSlowly(p[n:])
+	n, err := socketWrite(c.fd, p)
+	switch {
+	case n == len(p):
+		return nil
+	case err != nil && !mustRetry(err):
+		return err
 	}
-	return nil
+	return overflow(p[n:])
+}
+
+func mustRetry(err error) bool {
+	return errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR)
 }
 
 // writeSlowly waits for a full socket. Waiting costs no memory, so it is the
@@ -79,7 +100,8 @@ func (c *conn) writeSlowly(p []byte) error {
 		if err := c.setWriteDeadline(time.Now().Add(stallTime)); err != nil {
 			return err
 		}
-		n, err := backlogWriter{c}.Write(p)
+		n, err := c.socket.Write(p)
+		c.sent.Add(int64(n))
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return errors.Join(err, c.setWriteDeadline(time.Time{}))
 		}
@@ -87,7 +109,7 @@ func (c *conn) writeSlowly(p []byte) error {
 		if err := c.checkHardLimit(0); err != nil {
 			return err
 		}
-		limit := c.server.config.Current().NormalOutputLimit
+		limit := c.outputLimit(c.server.config.Current())
 		if n == 0 && (limit.Hard > 0 || limit.Soft > 0 || c.inputWaiting()) {
 			c.unsent.Add(-int64(len(p)))
 			return c.startSpool(p)
@@ -103,29 +125,28 @@ func (c *conn) setWriteDeadline(t time.Time) error {
 	return err
 }
 
-func (c *conn) startSpool(p []byte) (err error) {
+func (c *conn) startSpool(p []byte) error {
 	if err := c.setWriteDeadline(time.Time{}); err != nil {
 		return err
 	}
-	if c.spool, err = newSpool(c.server.config.Current().Dir); err != nil {
+	file, err := c.server.engine.OpenTemp()
+	if err != nil {
 		return c.spoolFailed(err)
 	}
+	c.spool = &spool{file: file, drained: make(chan struct{})}
 	c.server.count(&c.server.stats.spools)
 	_, err = c.enqueue(p)
 	// After an error too: drain closes the file.
-	go c.spool.drain(backlogWriter{c}, c.kill)
+	go c.spool.drain(c.sendFile, c.kill)
 	return err
 }
 
 // enqueue adds p to the spool, unless that is over.
 func (c *conn) enqueue(p []byte) (queued bool, err error) {
 	if c.backlog() > 0 {
-		if err := c.checkHardLimit(len(p)); err != nil {
+		if err := c.checkRoomOnDisk(len(p)); err != nil {
 			return false, err
 		}
-	}
-	if c.backlog() > maxSpooled && c.server.config.Current().NormalOutputLimit.Hard == 0 {
-		return false, c.spoolFailed(errSpoolFull)
 	}
 	if queued, err = c.spool.add(p); err != nil {
 		return false, c.spoolFailed(err)
@@ -141,21 +162,52 @@ func (c *conn) spoolFailed(err error) error {
 	return err
 }
 
-// backlog returns the bytes of replies that wait for room in the socket.
-func (c *conn) backlog() int64 { return max(0, c.unsent.Load()-c.sent.Load()) }
+func (c *conn) checkRoomOnDisk(more int) error {
+	if c.backlog() > maxSpooled && c.outputLimit(c.server.config.Current()).Hard == 0 {
+		return c.spoolFailed(errSpoolFull)
+	}
+	return c.checkHardLimit(more)
+}
 
-// backlogWriter writes to the socket, waiting for room, and counts its progress.
-type backlogWriter struct{ c *conn }
+// sendFile copies a part of a file to the socket. It holds no buffer while it waits for room.
+func (c *conn) sendFile(file io.ReaderAt, from, to int64) (err error) {
+	waitErr := c.raw.Write(func(uintptr) (finished bool) {
+		buffer := c.server.chunks.Get().(*chunk)
+		defer c.server.chunks.Put(buffer)
+		for from < to {
+			p, n := buffer[:min(to-from, chunkSize)], 0
+			if n, err = file.ReadAt(p, from); n < len(p) {
+				err = c.spoolFailed(err)
+				return true
+			}
+			n, err = socketWrite(c.fd, p)
+			from += int64(n)
+			c.sent.Add(int64(n))
+			if err != nil && !errors.Is(err, syscall.EINTR) {
+				return !errors.Is(err, syscall.EAGAIN)
+			}
+		}
+		return true
+	})
+	return cmp.Or(waitErr, err)
+}
 
-func (w backlogWriter) Write(p []byte) (int, error) {
-	n, err := w.c.socket.Write(p)
-	w.c.sent.Add(int64(n))
-	return n, err
+// backlog returns the bytes of replies and pushes that the socket has not taken.
+func (c *conn) backlog() int64 {
+	return max(0, c.unsent.Load()-c.sent.Load()) + c.outbox.waiting.Load()
+}
+
+// outputLimit returns the limit of the connection's class.
+func (c *conn) outputLimit(cfg *config.Config) config.OutputLimit {
+	if c.subscribed() {
+		return cfg.OutputLimits.PubSub
+	}
+	return cfg.OutputLimits.Normal
 }
 
 // checkHardLimit kills the connection if its backlog and more bytes are too much.
 func (c *conn) checkHardLimit(more int) error {
-	limit := c.server.config.Current().NormalOutputLimit
+	limit := c.outputLimit(c.server.config.Current())
 	if limit.Hard == 0 || c.backlog()+int64(more) < limit.Hard {
 		return nil
 	}
@@ -164,11 +216,13 @@ func (c *conn) checkHardLimit(more int) error {
 }
 
 func (c *conn) killOverOutputLimit(limit config.OutputLimit) {
-	if c.killed.Swap(true) {
-		return
+	if !c.killed.Swap(true) {
+		c.closeForOutput("Closing a client that passed client-output-buffer-limit", limit)
 	}
-	c.server.logger.Warn("Closing a client that passed client-output-buffer-limit",
-		"client", c.addr(), "unsent", c.backlog(), "hard", limit.Hard, "soft", limit.Soft)
+}
+
+func (c *conn) closeForOutput(why string, limit config.OutputLimit) {
+	c.server.logger.Warn(why, "client", c.addr(), "unsent", c.backlog(), "hard", limit.Hard, "soft", limit.Soft)
 	c.server.count(&c.server.stats.outputLimitCloses)
 	c.kill()
 }

@@ -58,6 +58,9 @@ type Server struct {
 	table                    *command.Table
 	listeners                []net.Listener
 	workspaces               sync.Pool
+	chunks                   sync.Pool // of *chunk
+	courier                  courier
+	hub                      hub
 	readerTurns, writerTurns chan struct{}
 	runID                    string
 	replID                   string
@@ -88,7 +91,7 @@ func Start(o Options) (*Server, error) {
 		config:      o.Config,
 		logger:      cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		now:         o.Now,
-		table:       command.NewTable(connectionCommands(), clientCommands(), adminCommands()),
+		table:       command.NewTable(connectionCommands(), clientCommands(), adminCommands(), pubsubCommands()),
 		runID:       randomID(),
 		replID:      randomID(),
 		readerTurns: make(chan struct{}, turns),
@@ -102,6 +105,8 @@ func Start(o Options) (*Server, error) {
 	}
 	s.started = s.now()
 	s.workspaces.New = func() any { return newWorkspace(s.engine.Buffers()) }
+	s.chunks.New = func() any { return new(chunk) }
+	s.courier.init(s)
 
 	if err := s.open(o); err != nil {
 		s.closeListeners()
@@ -189,6 +194,7 @@ func (s *Server) Close() error {
 			c.kill()
 		}
 		s.serving.Wait()
+		s.courier.keepBelow(-1)
 		s.closeErr = s.engine.Close()
 		// Only now, so that a script may start the next server as soon as its
 		// SHUTDOWN has returned.

@@ -1,40 +1,30 @@
 package server
 
 import (
-	"errors"
 	"io"
-	"os"
 	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const (
-	spoolChunk       = 64 << 10
+	chunkSize        = 64 << 10
 	spoolDiscardStep = 16 << 20
 )
 
-// A spool queues on disk the replies that a client is not yet reading. One
+// A chunk is a buffer for output on its way to or from the disk.
+type chunk [chunkSize]byte
+
+// A spool queues on disk the output that a client is not yet reading. One
 // goroutine adds to it while another drains it. Once it has run empty it is
 // over, and replies go straight to the socket again.
 type spool struct {
-	file    *os.File
+	file    vfs.File
 	drained chan struct{} // closed when drain has returned
 
 	mu   sync.Mutex
 	size int64
 	over bool
-}
-
-// newSpool makes a private file in dir that has no name, and so cannot outlive
-// the process.
-func newSpool(dir string) (*spool, error) {
-	file, err := os.CreateTemp(dir, ".spool-*")
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return &spool{file: file, drained: make(chan struct{})}, nil
 }
 
 // add queues p, unless the spool is over.
@@ -51,18 +41,17 @@ func (s *spool) add(p []byte) (queued bool, err error) {
 	return true, nil
 }
 
-// drain copies the queue to w until it runs empty or fails. It calls failed
+// drain sends the queue until it runs empty or fails. It calls failed
 // before the spool is over, so that no later reply is sent after a gap.
-func (s *spool) drain(w io.Writer, failed func()) {
+func (s *spool) drain(send func(file io.ReaderAt, from, to int64) error, failed func()) {
 	defer close(s.drained)
 	defer s.file.Close()
-	buf := make([]byte, spoolChunk)
 	for sent := int64(0); ; {
 		n := min(s.backlogOrEnd(sent), spoolDiscardStep)
 		if n == 0 {
 			return
 		}
-		if copied, _ := io.CopyBuffer(w, io.NewSectionReader(s.file, sent, n), buf); copied < n {
+		if send(s.file, sent, sent+n) != nil {
 			failed()
 			s.mu.Lock()
 			s.over = true
@@ -70,7 +59,7 @@ func (s *spool) drain(w io.Writer, failed func()) {
 			return
 		}
 		sent += n
-		discardPrefix(s.file, sent)
+		discardPrefix(s.file.Fd(), sent)
 	}
 }
 

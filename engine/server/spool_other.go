@@ -2,7 +2,5 @@
 
 package server
 
-import "os"
-
 // discardPrefix has no portable form; the space comes back when the file is closed.
-func discardPrefix(*os.File, int64) {}
+func discardPrefix(uintptr, int64) {}
