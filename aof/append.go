@@ -1,7 +1,6 @@
 package aof
 
 import (
-	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -58,6 +57,18 @@ func (l *Log) Append(db int, args ...[]byte) (ticket uint64) { return l.AppendAl
 
 // AppendAll is Append for commands of which a crash must leave all or none.
 func (l *Log) AppendAll(db int, commands ...[][]byte) (ticket uint64) {
+	size := encodedSize(commands)
+	if size > chunkSize-headroom {
+		// The copy is made outside the lock, so that other appends do not wait for it.
+		buf := appendSelect(l.buffers.Get(headroom + size)[:headroom], db)
+		return l.queueLarge(appendLongCommands(buf, commands), db)
+	}
+	c, buf, full := l.queue.lockWithRoom(db, size)
+	return l.unlockAfter(c, appendCommands(buf, commands), full)
+}
+
+// encodedSize is an upper bound, with a SELECT.
+func encodedSize(commands [][][]byte) int {
 	size := maxSelect
 	for _, args := range commands {
 		size += maxFraming * (1 + len(args))
@@ -65,61 +76,43 @@ func (l *Log) AppendAll(db int, commands ...[][]byte) (ticket uint64) {
 			size += len(arg)
 		}
 	}
-	if size > chunkSize-headroom {
-		return l.appendLarge(db, commands, size)
-	}
+	return size
+}
 
-	q := &l.queue
+// lockWithRoom returns a chunk that has room for size bytes, and its buffer with the database
+// selected. full says that the chunk before it is ready to be written.
+func (q *queue) lockWithRoom(db, size int) (c *chunk, buf []byte, full bool) {
 	q.mu.Lock()
 	n := len(q.chunks)
-	full := n > 0 && cap(q.chunks[n-1].buf)-len(q.chunks[n-1].buf) < size
+	full = n > 0 && cap(q.chunks[n-1].buf)-len(q.chunks[n-1].buf) < size
 	if n == 0 || full {
 		q.push(q.buffer())
 	}
-	c := &q.chunks[len(q.chunks)-1]
-	buf := c.buf
-	if db != q.db {
+	c = &q.chunks[len(q.chunks)-1]
+	if buf = c.buf; db != q.db {
 		buf, q.db = appendSelect(buf, db), db
 	}
-	ticket = q.extend(c, appendCommands(buf, commands))
-	q.mu.Unlock()
+	return c, buf, full
+}
 
+func (l *Log) unlockAfter(c *chunk, buf []byte, full bool) (ticket uint64) {
+	ticket = l.queue.extend(c, buf)
+	l.queue.mu.Unlock()
 	if full {
 		l.flushSoon.raise()
 	}
 	return ticket
 }
 
-// appendLarge gives a command a frame of its own, and copies it outside the
-// lock, so that other appends do not wait for the copy.
-func (l *Log) appendLarge(db int, commands [][][]byte, size int) uint64 {
+// queueLarge takes over a buffer, with headroom, as a frame of its own that ends in that database.
+func (l *Log) queueLarge(buf []byte, db int) uint64 {
 	q := &l.queue
-	buf := appendSelect(l.buffers.Get(headroom + size)[:headroom], db)
-	for _, args := range commands {
-		reply := codec.Reply{Buf: buf}
-		reply.Array(len(args))
-		for _, arg := range args {
-			reply.BulkHeader(len(arg))
-			for piece := range slices.Chunk(arg, pieceSize) {
-				if reply.Buf = append(reply.Buf, piece...); len(piece) == pieceSize {
-					runtime.Gosched()
-				}
-			}
-			reply.BulkEnd()
-		}
-		buf = reply.Buf
-	}
-	// No other command may join it.
-	buf = slices.Clip(buf)
-
+	buf = slices.Clip(buf) // no other command may join it
 	q.mu.Lock()
 	q.db = db
 	c := q.push(buf[:headroom])
 	c.large = true
-	ticket := q.extend(c, buf)
-	q.mu.Unlock()
-	l.flushSoon.raise()
-	return ticket
+	return l.unlockAfter(c, buf, true)
 }
 
 // Cut sends later appends to a new segment and returns its start. It does no

@@ -89,7 +89,7 @@ func (s *Session) find(key []byte, mayUpdate bool) (*place, error) {
 
 	if p.exists && p.head.End() != 0 && !s.replaying && expired(&p.head, s.Now()) {
 		// A reader was not admitted, so it leaves the delete to others when writes are held back.
-		if s.access.writes() || s.engine.admits() {
+		if s.access.writes() || s.engine.admits() && !s.engine.expiryPaused.Load() {
 			s.expire(p)
 		}
 		p.exists = false
@@ -99,6 +99,7 @@ func (s *Session) find(key []byte, mayUpdate bool) (*place, error) {
 			counters.hits++
 		} else {
 			counters.misses++
+			s.note(Misses, s.db, key, Missed)
 		}
 	}
 	return p, nil
@@ -168,6 +169,10 @@ func (s *Session) Set(key []byte, h value.Head) {
 	if !p.known() && s.engine.counting.Load() > 0 {
 		_ = s.readLocked(p, false) // whoever is counting meets the error too
 	}
+	if p.exists && p.head.End() != 0 && !s.replaying && s.engine.observes(Changes) && expired(&p.head, s.Now()) {
+		s.expire(p)
+		p = s.locate(key)
+	}
 	if s.access == Overwrite && p.entry.Found() && !s.noTouch {
 		p.stripe.shard.Touch(&p.entry, s.clock)
 	}
@@ -195,6 +200,13 @@ func (s *Session) Update(key []byte, h value.Head) {
 	} else if p.exists {
 		s.replace(p, nil)
 	}
+}
+
+// Amend is Update for a change that is neither logged nor seen by those who watch the key.
+func (s *Session) Amend(key []byte, h value.Head) {
+	s.quiet = true
+	s.Update(key, h)
+	s.quiet = false
 }
 
 // SetExpiry changes when a key that Get found expires; 0 is never.
@@ -268,6 +280,9 @@ func (s *Session) replace(p *place, h *value.Head) {
 			changes.outdate(p.hash, p.head.Due())
 		}
 	}
+	if !s.quiet {
+		s.noteReplacement(p, h != nil)
+	}
 	if len(p.stripe.queues) > 0 {
 		p.stripe.announce(p.db.number, p.key, h)
 	}
@@ -293,13 +308,14 @@ var delCommand = []byte("DEL")
 // expire deletes a key that exists and is due, and logs that on its own account.
 func (s *Session) expire(p *place) {
 	args := [...][]byte{delCommand, p.key}
-	s.ticket = s.engine.log.Append(p.db.number, args[:]...)
+	p.stripe.logged = max(p.stripe.logged, s.appendToLog(p.db.number, args[:]))
 	s.unpublished.replay += replayCost(args[:])
 	if p.db.id != 0 && !p.part.index.Dirty(&p.entry) {
 		s.unpublished.replay += replayLookupCost(true)
 	}
-	p.stripe.logged = s.ticket
-	p.stripe.counters.countExpiry(&p.head)
+	s.engine.countExpiry(p)
 	s.drop(p)
+	own := len(s.changes)
 	s.replace(p, nil)
+	s.changes = s.changes[:own] // it is not the command's doing
 }

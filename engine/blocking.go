@@ -13,14 +13,9 @@ import (
 // again, in its own goroutine, and passes the turn on. Until the turn is over, every
 // command that is not a blocked one waits for the key; so none sees the change first.
 
-type queueKey struct {
-	db  int
-	key string
-}
-
 // queue is guarded by its key's stripe.
 type queue struct {
-	name     queueKey
+	name     keyName
 	stripe   *stripe
 	handover *handover
 	waiters  list.List // of *seat
@@ -94,7 +89,7 @@ func (s *Session) Reserved(key []byte) bool {
 	if s.waiter == nil {
 		return false
 	}
-	q := s.engine.stripeOf(s.ref(key).hash).queues[queueKey{s.db, string(key)}]
+	q := s.engine.stripeOf(s.ref(key).hash).queues[keyName{s.db, string(key)}]
 	return q != nil && q.turn != nil && q.turn != s.waiter
 }
 
@@ -118,9 +113,9 @@ func (s *Session) offer(q *queue, key []byte) {
 }
 
 func (s *Session) queueOf(key []byte) *queue {
-	st, name := s.engine.stripeOf(s.ref(key).hash), queueKey{s.db, string(key)}
+	st, name := s.engine.stripeOf(s.ref(key).hash), keyName{s.db, string(key)}
 	if st.queues == nil {
-		st.queues = map[queueKey]*queue{}
+		st.queues = map[keyName]*queue{}
 	}
 	if st.queues[name] == nil {
 		st.queues[name] = &queue{name: name, stripe: st, handover: &s.engine.handover}
@@ -167,7 +162,7 @@ func (q *queue) end() <-chan struct{} {
 
 // announce tells of a key's new head, or nil. Whoever has the turn looks for itself.
 func (st *stripe) announce(db int, key []byte, h *value.Head) {
-	if q := st.queues[queueKey{db, string(key)}]; q != nil && q.turn == nil {
+	if q := st.queues[keyName{db, string(key)}]; q != nil && q.turn == nil {
 		if h == nil {
 			h = &value.Head{}
 		}
@@ -193,7 +188,7 @@ func (s *Session) announceAll() {
 func (s *Session) turnOnKeys() <-chan struct{} {
 	for i := range s.keys {
 		ref := &s.keys[i]
-		if q := s.engine.stripeOf(ref.hash).queues[queueKey{ref.db, string(ref.name)}]; q != nil && q.turn != nil {
+		if q := s.engine.stripeOf(ref.hash).queues[keyName{ref.db, string(ref.name)}]; q != nil && q.turn != nil {
 			return q.end()
 		}
 	}
@@ -238,8 +233,8 @@ func (e *Engine) closeGateAfterTurns() {
 }
 
 // awaitTurns is for a command that looks at keys without locking them.
-func (e *Engine) awaitTurns() {
-	if e.handover.turns.Load() > 0 {
+func (s *Session) awaitTurns() {
+	if e := s.engine; !s.gated && e.handover.turns.Load() > 0 {
 		e.closeGateAfterTurns()
 		e.openGate()
 	}
@@ -260,9 +255,9 @@ func (e *Engine) anyTurn() <-chan struct{} {
 }
 
 // BlockingKeys counts the keys that clients wait for, and those of them whose deletion
-// would end a wait. The caller must hold no key's lock.
-func (e *Engine) BlockingKeys() (all, onDeletion int) {
-	e.eachStripe(func(st *stripe) {
+// would end a wait. It needs the gate or no lock.
+func (s *Session) BlockingKeys() (all, onDeletion int) {
+	s.eachStripe(func(st *stripe) {
 		all += len(st.queues)
 		for _, q := range st.queues {
 			if q.firstReady(value.Head{}) != nil {

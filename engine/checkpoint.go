@@ -53,9 +53,10 @@ func (c *checkpoints) age() time.Duration { return time.Since(time.UnixMilli(c.f
 
 // cut is the data at one position of the log: the last checkpoint plus the frozen records.
 type cut struct {
-	position aof.Position
-	lastID   disktier.DatabaseID
-	pages    *pages.Cut
+	position  aof.Position
+	lastID    disktier.DatabaseID
+	pages     *pages.Cut
+	libraries map[string][]byte
 	// In order of ID. A dropped one has no db, and an emptied one no number.
 	databases []cutDatabase
 	// How much there is to write.
@@ -186,7 +187,10 @@ func (e *Engine) beginCut(replayed *aof.Position) error {
 
 	e.closeGate()
 	defer e.openGate()
-	next := &cut{pages: e.pages.Cut()}
+	if e.abandoned.Load() {
+		return errAbandoned
+	}
+	next := &cut{pages: e.pages.Cut(), libraries: *e.libraries.Load()}
 	if replayed != nil {
 		next.position = *replayed
 	} else {

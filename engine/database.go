@@ -157,14 +157,14 @@ var errFlushBacklog = errors.New("too many flushed databases are still being fre
 
 // FlushDB empties the selected database. It needs LockAll.
 func (s *Session) FlushDB() error {
-	return s.flush([]*database{s.engine.database(s.db)})
+	return s.flush(s.db, []*database{s.engine.database(s.db)})
 }
 
 // FlushAll empties every database. It needs LockAll.
-func (s *Session) FlushAll() error { return s.flush(s.engine.liveDatabases()) }
+func (s *Session) FlushAll() error { return s.flush(-1, s.engine.liveDatabases()) }
 
 // flush takes no time: the checkpointer frees the memory and drops the ranges on disk.
-func (s *Session) flush(dbs []*database) error {
+func (s *Session) flush(number int, dbs []*database) error {
 	e := s.engine
 	c := &e.checkpoints
 	if int(c.unfreed.Load())+len(dbs) > MaxDatabases {
@@ -174,6 +174,7 @@ func (s *Session) flush(dbs []*database) error {
 		if db.untouched() {
 			continue
 		}
+		s.tripDatabase(db.number)
 		e.databases[db.number].Store(nil)
 		db.number = retired
 		t := db.total()
@@ -191,6 +192,7 @@ func (s *Session) flush(dbs []*database) error {
 			c.dropped = append(c.dropped, db.id)
 		}
 	}
+	s.note(Changes, number, nil, Flushed)
 	s.changed, s.reshuffled = true, true
 	return nil
 }
@@ -202,6 +204,12 @@ func (s *Session) SwapDB(a, b int) {
 	first.number, second.number = b, a
 	e.databases[a].Store(second)
 	e.databases[b].Store(first)
+	if a != b {
+		for _, number := range [...]int{a, b} {
+			s.tripDatabase(number)
+			s.note(Changes, number, nil, Swapped)
+		}
+	}
 	s.changed, s.reshuffled = true, true
 }
 

@@ -24,6 +24,7 @@ type description struct {
 	pages.State
 	LastID    disktier.DatabaseID `json:"lastId"`
 	Databases []describedDatabase `json:"databases"`
+	Libraries map[string][]byte   `json:"libraries,omitempty"`
 }
 
 type describedDatabase struct {
@@ -37,7 +38,7 @@ func (e *Engine) storeName() string { return hex.EncodeToString(e.id[:]) }
 func (e *Engine) describe(c *cut) []byte {
 	d := description{
 		Version: formatVersion, Store: e.storeName(), HashSeed: e.seed, LastID: c.lastID, State: c.pages.State,
-		Segment: c.position.Segment, Offset: c.position.Offset, Selected: c.position.DB,
+		Segment: c.position.Segment, Offset: c.position.Offset, Selected: c.position.DB, Libraries: c.libraries,
 	}
 	for i := range c.databases {
 		if db := &c.databases[i]; db.live() {

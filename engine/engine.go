@@ -41,6 +41,8 @@ type Options struct {
 	Logger       *slog.Logger
 	Now          func() time.Time // nil: time.Now
 	Settings     Settings
+	// Expired hears, under the key's lock, of the expiries that are being observed.
+	Expired func(Change)
 }
 
 // Engine is an open store. It is safe for concurrent use.
@@ -74,9 +76,12 @@ type Engine struct {
 	temps    atomic.Uint64
 	warming  atomic.Bool
 
+	libraries               atomic.Pointer[map[string][]byte] // changed under the gate
+	interest                atomic.Uint32
+	expiryPaused, abandoned atomic.Bool
+
 	configureMu sync.Mutex
-	statsMu     sync.Mutex
-	statsBase   Counters
+	statsBase   atomic.Pointer[Counters]
 
 	running context.Context
 	stop    context.CancelFunc
@@ -104,6 +109,8 @@ func Open(o Options, replay func(s *Session, batch []aof.Command) error) (*Engin
 	e := &Engine{options: o, databases: make([]atomic.Pointer[database], o.Databases), pool: memtier.NewPool(0)}
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.buffers = bulk.NewPool(bufferLimit(o.Settings.MaxMemory), e.OpenTemp)
+	e.libraries.Store(new(map[string][]byte))
+	e.statsBase.Store(new(Counters))
 	e.pressure.init()
 	e.makeStripes(o.Settings.MaxMemory)
 	e.loader.init()
@@ -124,7 +131,10 @@ func (e *Engine) Close() error {
 	e.stop()
 	e.pressure.wake()
 	e.tasks.Wait()
-	err := e.checkpoint()
+	var err error
+	if !e.abandoned.Load() {
+		err = e.checkpoint()
+	}
 	e.saveHotList()
 	return errors.Join(err, e.release())
 }

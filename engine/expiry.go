@@ -13,6 +13,9 @@ import (
 // Keys that nobody reads are expired in two ways. Clean ones, hot or cold, are in the
 // disk's expiry index. The others are few, and are found by walking memory.
 
+// PauseExpiry stops readers and the sweeper from deleting expired keys, which still read as absent.
+func (e *Engine) PauseExpiry(paused bool) { e.expiryPaused.Store(paused) }
+
 func (e *Engine) expiryLoop() {
 	s := e.NewSession()
 	deadlines := make([]disktier.Deadline, 0, 2048)
@@ -20,7 +23,7 @@ func (e *Engine) expiryLoop() {
 	for more := false; more && e.running.Err() == nil || e.sleep(time.Second/time.Duration(max(e.settings.Load().Hz, 1))); {
 		more = false
 		for _, db := range e.liveDatabases() {
-			if e.log.Err() != nil || !e.pressure.hasRoom() && s.Admit() != nil {
+			if e.expiryPaused.Load() || e.log.Err() != nil || !e.pressure.hasRoom() && s.Admit() != nil {
 				break
 			}
 			moreUnwritten := s.sweepUnwritten(db)

@@ -11,13 +11,15 @@ import (
 
 var hdelCommand = []byte("HDEL")
 
-// countExpiry counts a key that has expired as a whole. As in Redis, a hash that ends with
-// its last field counts as so many fields, and not as a key.
-func (c *stripeCounters) countExpiry(h *value.Head) {
-	if h.End() == h.ExpireAt {
+// countExpiry counts and reports a key that has expired as a whole. As in Redis, a hash that
+// ends with its last field counts as so many fields, and not as a key.
+func (e *Engine) countExpiry(p *place) {
+	if h, c := &p.head, &p.stripe.counters; h.End() == h.ExpireAt {
 		c.expired++
+		e.reportExpiry(p.db.number, p.key, Expired)
 	} else {
 		c.expiredFields += uint64(h.TimedFields())
+		e.reportExpiry(p.db.number, p.key, FieldsExpired, Deleted)
 	}
 }
 
@@ -60,6 +62,9 @@ func (s *Session) expireFieldsStep(db *database, key []byte) (more bool, err err
 		s.Update(key, h)
 		s.Log(Write, append([][]byte{hdelCommand, key}, fields...))
 		st.counters.expiredFields += uint64(len(fields))
+		if e.reportExpiry(s.db, key, FieldsExpired); !h.Exists() {
+			e.reportExpiry(s.db, key, Deleted)
+		}
 		return nil
 	})
 	s.publish()

@@ -39,7 +39,7 @@ func (e *Engine) hotListLoop() {
 	const minPause, pausePerWork = 10 * time.Second, 100
 	var saved uint64
 	for pause := minPause; e.sleep(pause); {
-		if c := e.counters(); c.Promotions+c.Checkpoints != saved {
+		if c := e.NewSession().counters(); c.Promotions+c.Checkpoints != saved {
 			saved = c.Promotions + c.Checkpoints
 			start := time.Now()
 			e.saveHotList()

@@ -117,6 +117,14 @@ func (s *Session) Hint(db int, key []byte, a Access) {
 	}
 }
 
+// Unhint passes over the hints of a command that does not run now. What was loaded for
+// them stays until Release.
+func (s *Session) Unhint(keys [][]byte) {
+	for _, key := range keys {
+		s.findHint(s.hints, &s.nextHint, key)
+	}
+}
+
 // Prefetch brings the hinted keys near: hot ones into the processor's cache, and cold
 // ones from disk, all at once.
 func (s *Session) Prefetch() {
@@ -135,7 +143,7 @@ func (s *Session) requestHinted() {
 		st.mu.Lock()
 		db := s.engine.database(ref.db)
 		if p := &db.parts[st.number]; !p.index.PrefetchRecord(ref.hash) && s.needsLoad(p, ref.access) {
-			s.request(st, db, ref)
+			s.request(st, db, ref, false)
 		}
 		st.mu.Unlock()
 	}
@@ -158,25 +166,26 @@ func (s *Session) needsLoad(p *part, a Access) bool {
 }
 
 // requestMissing asks for the locked command's cold keys, and reports whether there are any.
-func (s *Session) requestMissing() bool {
+func (s *Session) requestMissing(staysLocked bool) bool {
 	for i := 0; i < len(s.keys) && len(s.awaited) < maxLoadsAtOnce; i++ {
 		ref := &s.keys[i]
 		st, db := s.engine.stripeOf(ref.hash), s.engine.database(ref.db)
 		if p := &db.parts[st.number]; s.needsLoad(p, s.access) && !p.index.MayHold(ref.hash) {
-			s.request(st, db, ref)
+			s.request(st, db, ref, staysLocked)
 		}
 	}
 	return len(s.awaited) > 0
 }
 
 // request joins the key's load or makes one, unless the ref has its answer. It needs the stripe.
-func (s *Session) request(st *stripe, db *database, ref *keyRef) {
+// Whoever stays locked joins only finished loads: the maker of another may be waiting for that lock.
+func (s *Session) request(st *stripe, db *database, ref *keyRef, staysLocked bool) {
 	if ref.load.answers(st, db) {
 		return
 	}
 	s.letGo(st, ref)
 	l := st.loads[ref.hash]
-	if l == nil || l.db != db || !bytes.Equal(l.key, ref.name) || l.finished.Load() && !l.answers(st, db) {
+	if l == nil || l.db != db || !bytes.Equal(l.key, ref.name) || (staysLocked || l.finished.Load()) && !l.answers(st, db) {
 		l = s.engine.loader.newLoad(db, ref.hash, ref.name)
 		st.loads[ref.hash] = l
 		s.made = append(s.made, l)
@@ -243,7 +252,7 @@ func (s *Session) Preload(keys [][]byte) {
 	for _, key := range keys {
 		s.keys = append(s.keys, keyRef{name: key, hash: s.engine.hash(key), db: s.db})
 	}
-	if s.keyAt = s.declared % max(len(s.keys), 1); s.requestMissing() {
+	if s.keyAt = s.declared % max(len(s.keys), 1); s.requestMissing(true) {
 		s.awaitLoads(maxCommandBytes)
 	}
 }

@@ -83,7 +83,7 @@ func (s *Session) commit() bool {
 
 func (s *Session) postponeRead() bool {
 	g := s.paging
-	if s.probing || s.Locked() && !s.changed && s.attempts < maxAttempts && g.txn.Work.Visited < maxRepeatedWork {
+	if s.probing || s.Locked() && s.unit == nil && !s.changed && s.attempts < maxAttempts && g.txn.Work.Visited < maxRepeatedWork {
 		return true
 	}
 	s.DetachIfAllowed()
@@ -94,7 +94,7 @@ func (s *Session) postponeRead() bool {
 // yet opened, nor the bytes of any head.
 func (s *Session) AllowDetach() {
 	s.Values()
-	s.paging.detachable = !s.probing
+	s.paging.detachable = !s.probing && s.unit == nil
 }
 
 // DetachIfAllowed reports whether the session is now unlocked.
@@ -142,7 +142,9 @@ func (s *Session) Probing() bool { return s.probing }
 
 // End ends a command, after Unlock.
 func (s *Session) End() {
-	s.attempts = 0
+	if s.attempts = 0; len(s.changes) > 0 {
+		s.changes = reset(s.changes)
+	}
 	if g := s.paging; g != nil && (g.active || g.txn.Cold) {
 		g.access.Unpin()
 		g.values.Reset()

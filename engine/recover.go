@@ -126,6 +126,7 @@ func (e *Engine) restore(saved *description) (aof.Position, error) {
 	}
 	c := &e.checkpoints
 	e.seed, c.lastID = saved.HashSeed, saved.LastID
+	e.libraries.Store(&saved.Libraries)
 	for _, db := range saved.Databases {
 		switch {
 		case db.Number < len(e.databases):

@@ -67,13 +67,13 @@ func (v *view) each(visit func(hash uint64, key []byte, kind value.Kind, live bo
 }
 
 // Scan visits about count keys of the selected database, from the cursor on, and returns
-// the next cursor, or 0 at the end. It promotes nothing. No lock may be held.
+// the next cursor, or 0 at the end. It promotes nothing. It needs the gate or no lock.
 func (s *Session) Scan(cursor uint64, count int, visit func(key []byte, kind value.Kind)) (next uint64, err error) {
 	if cursor > math.MaxUint64>>cursorShift {
 		return 0, nil
 	}
 	count = min(count, maxScanCount)
-	s.engine.awaitTurns()
+	s.awaitTurns()
 	v, err := s.viewFrom(cursor<<cursorShift, count)
 	if err != nil {
 		return 0, err
@@ -99,27 +99,27 @@ func (s *Session) Scan(cursor uint64, count int, visit func(key []byte, kind val
 // viewFrom makes the view reach until memory has given count entries.
 func (s *Session) viewFrom(first uint64, count int) (*view, error) {
 	e := s.engine
-	v := &view{first: first, last: math.MaxUint64, now: e.now()}
+	v := &view{first: first, last: math.MaxUint64, now: s.Now()}
 	var db *database
 	var cold disktier.DatabaseID
 	st := e.stripeOf(first)
 	for at := st.shard.CursorAt(first); ; {
-		st.mu.Lock()
-		if db == nil {
-			db = e.database(s.db)
-		}
-		p := &db.parts[st.number]
-		if !p.complete() {
-			cold = db.id
-		}
-		at = p.index.Walk(at, memtier.Newest, func(entry *memtier.Entry) bool {
-			if hash := e.hash(entry.Key); hash >= first {
-				v.memory.addKey(hash, entry)
+		s.visit(st, func(st *stripe) {
+			if db == nil {
+				db = e.database(s.db)
 			}
-			return len(v.memory.items) < count
+			p := &db.parts[st.number]
+			if !p.complete() {
+				cold = db.id
+			}
+			at = p.index.Walk(at, memtier.Newest, func(entry *memtier.Entry) bool {
+				if hash := e.hash(entry.Key); hash >= first {
+					v.memory.addKey(hash, entry)
+				}
+				return len(v.memory.items) < count
+			})
+			s.observe(st)
 		})
-		s.observe(st)
-		st.mu.Unlock()
 		if at == memtier.End {
 			if st.number == len(e.stripes)-1 {
 				break
@@ -142,7 +142,7 @@ func (s *Session) viewFrom(first uint64, count int) (*view, error) {
 
 // Keys tells begin how many keys of the selected database match at one instant, and
 // then visits them. visit may block: only what is not on disk is copied, and no lock
-// is held. None may be held by the caller.
+// is held, except by a unit.
 func (s *Session) Keys(match func(key []byte) bool, begin func(n int), visit func(key []byte) error) error {
 	v, err := s.viewAll(match)
 	if err != nil {
@@ -195,7 +195,7 @@ func (s *Session) viewAll(match func(key []byte) bool) (v *view, err error) {
 }
 
 // RandomKey draws one of the keys that follow a random place. Drawing among several
-// evens out the gaps between their hashes. No lock may be held.
+// evens out the gaps between their hashes. It needs the gate or no lock.
 func (s *Session) RandomKey() (key []byte, found bool, err error) {
 	const among = 8
 	seen := 0

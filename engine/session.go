@@ -55,11 +55,16 @@ type Session struct {
 	promoted   int   // bytes
 	reread     int64 // what replaying it would spend on the disk
 
+	changes []Change
+	quiet   bool // the change that is being made is no news
+
 	attempts int
 	probing  bool
 
-	paging *paging // nil until it is needed
-	waiter *waiter // nil unless the command is blocked
+	paging  *paging  // nil until it is needed
+	waiter  *waiter  // nil unless the command is blocked
+	unit    *unit    // nil outside Begin and Finish
+	watcher *watcher // nil unless keys are watched
 
 	place       place
 	unpublished weight
@@ -77,7 +82,7 @@ type keyRef struct {
 // A session drops slices that one huge command grew past this.
 const maxKeptKeys = 256
 
-// NewSession returns a session on database 0. It needs no closing.
+// NewSession returns a session on database 0. Before it is dropped, it must Unwatch.
 func (e *Engine) NewSession() *Session { return &Session{engine: e} }
 
 // Select changes the database. A key's lock covers it in every database.
@@ -110,11 +115,12 @@ func (s *Session) Now() int64 {
 // Lock locks the keys, having first loaded the cold ones, so that those who need
 // other keys do not wait for the disk.
 func (s *Session) Lock(keys [][]byte, a Access) {
-	// A few small commands can make large values, so a batch's admission has an end.
-	const maxDirtyPerAdmission = 256 << 10
-	if a.writes() && s.unpublished.dirty+s.unpublished.pages > maxDirtyPerAdmission && s.waiter == nil {
-		s.publish()
-		_ = s.Admit() // the next batch is refused
+	if s.unit != nil {
+		s.lockInUnit(keys, a)
+		return
+	}
+	if a.writes() {
+		s.readmit()
 	}
 	s.access, s.declared = a, len(keys)
 	for _, key := range keys {
@@ -130,7 +136,7 @@ func (s *Session) Lock(keys [][]byte, a Access) {
 	const tries = 4
 	for try := 0; ; try++ {
 		s.lockStripes()
-		if try == tries || !s.requestMissing() {
+		if try == tries || !s.requestMissing(false) {
 			break
 		}
 		s.unlockStripes()
@@ -144,6 +150,15 @@ func (s *Session) Lock(keys [][]byte, a Access) {
 		s.awaitLoads(maxBytes)
 	}
 	s.eachLocked(s.observe)
+}
+
+// readmit ends a batch's admission, since a few small commands can make large values.
+func (s *Session) readmit() {
+	const maxDirtyPerAdmission = 256 << 10
+	if s.unpublished.dirty+s.unpublished.pages > maxDirtyPerAdmission && s.waiter == nil {
+		s.publish()
+		_ = s.Admit() // the next batch is refused
+	}
 }
 
 // lockStripes waits for blocked clients whose turn it is on the command's keys.
@@ -174,16 +189,28 @@ func (s *Session) lockStripes() {
 // LockAll closes the gate: no other command runs until Unlock. The command may use any
 // key; those that it names here stay known to it.
 func (s *Session) LockAll(keys ...[]byte) {
+	if s.unit != nil {
+		if !s.gated {
+			panic("engine: a unit that holds only its keys needs the gate")
+		}
+		s.lockInUnit(keys, Write)
+		return
+	}
+	s.readmit()
+	if len(s.hints) == 1 { // which Prefetch leaves to the lock
+		s.requestHinted()
+		s.awaitLoads(maxAheadBytes)
+	}
 	s.engine.closeGateAfterTurns()
 	s.gated, s.access, s.declared = true, Write, len(keys)
 	for _, key := range keys {
-		s.keys = append(s.keys, keyRef{name: key, hash: s.engine.hash(key), db: s.db})
+		s.keys = append(s.keys, s.takeHint(key))
 	}
 	s.eachLocked(s.observe)
 }
 
 // Locked reports whether the session holds its keys or the gate.
-func (s *Session) Locked() bool { return len(s.locked) > 0 || s.gated }
+func (s *Session) Locked() bool { return len(s.locked) > 0 || s.gated || s.unit != nil }
 
 // observe makes the next reply wait until the stripe's writes are in the log.
 func (s *Session) observe(st *stripe) { s.ticket = max(s.ticket, st.logged) }
@@ -210,11 +237,21 @@ func (s *Session) Unlock() {
 	if s.reshuffled {
 		s.reshuffled = false
 		s.announceAll()
+		s.tripArrivals()
+	}
+	s.changed, s.promoted, s.reread = false, 0, 0
+	if s.unit != nil {
+		for i := range s.keys {
+			s.engine.stripeOf(s.keys[i].hash).trim(s.clock)
+		}
+		s.forgetKeys(0)
+		s.declared = 0
+		return
 	}
 	s.forgetKeys(0)
 	s.unlockStripes()
 	s.keys, s.locked = reset(s.keys), s.locked[:0]
-	s.gated, s.now, s.changed, s.promoted, s.reread = false, 0, false, 0, 0
+	s.gated, s.now = false, 0
 }
 
 func (s *Session) forgetKeys(keep int) {
@@ -233,10 +270,14 @@ func (s *Session) unlockStripes() {
 
 // unlock first makes room for what the holder added.
 func (st *stripe) unlock(now memtier.Clock) {
+	st.trim(now)
+	st.mu.Unlock()
+}
+
+func (st *stripe) trim(now memtier.Clock) {
 	if st.shard.Grew() {
 		st.shard.Trim(now)
 	}
-	st.mu.Unlock()
 }
 
 // reset empties a slice and lets go of what it pointed to.
@@ -263,28 +304,44 @@ func (s *Session) Log(a Access, commands ...[][]byte) {
 	if s.paging != nil && s.paging.active {
 		s.paging.weigh(&s.unpublished)
 	}
-	if !s.replaying && len(commands) > 0 {
-		s.ticket = s.engine.log.AppendAll(s.db, commands...)
+	if !s.replaying && len(commands) > 0 && s.appendToLog(s.db, commands...) != 0 {
 		s.eachLocked(func(st *stripe) { st.logged = s.ticket })
 	}
 }
 
 // WaitLog returns once the log holds every write that the session made or saw.
-func (s *Session) WaitLog() error { return s.engine.log.Wait(s.ticket) }
+func (s *Session) WaitLog() error {
+	if s.engine.abandoned.Load() {
+		return errAbandoned
+	}
+	return s.engine.log.Wait(s.ticket)
+}
 
 func sameSlice(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
-// takeHint finds the key among the next hints; a refused command leaves its own behind.
-func (s *Session) takeHint(key []byte) keyRef {
+func (s *Session) takeHint(key []byte) keyRef { return s.take(s.hints, &s.nextHint, key) }
+
+// take moves the key's hash and load out of the hints, if it is among the next ones.
+func (s *Session) take(hints []keyRef, next *int, key []byte) keyRef {
+	hint := s.findHint(hints, next, key)
+	if hint == nil {
+		return keyRef{name: key, hash: s.engine.hash(key), db: s.db}
+	}
+	ref := *hint
+	hint.load = nil
+	return ref
+}
+
+// findHint looks a little ahead, since a refused command leaves its hints behind.
+func (s *Session) findHint(hints []keyRef, next *int, key []byte) *keyRef {
 	const lookAhead = 16
-	for i := s.nextHint; i < min(len(s.hints), s.nextHint+lookAhead) && s.attempts == 0 && !s.probing; i++ {
-		if hint := &s.hints[i]; sameSlice(hint.name, key) && hint.db == s.db {
-			ref := *hint
-			s.nextHint, hint.load = i+1, nil
-			return ref
+	for i := *next; i < min(len(hints), *next+lookAhead) && s.attempts == 0 && !s.probing; i++ {
+		if hint := &hints[i]; sameSlice(hint.name, key) && hint.db == s.db {
+			*next = i + 1
+			return hint
 		}
 	}
-	return keyRef{name: key, hash: s.engine.hash(key), db: s.db}
+	return nil
 }
 
 // ref finds one of the command's keys. Commands go

@@ -45,7 +45,10 @@ func (o *Options) validate() error {
 // Settings returns the current settings.
 func (e *Engine) Settings() Settings { return *e.settings.Load() }
 
-// Configure applies new settings, which must be ones that Open would accept.
+// MaxMemory returns that setting.
+func (e *Engine) MaxMemory() int64 { return e.settings.Load().MaxMemory }
+
+// Configure applies new settings, which must be ones that Open would accept. It takes no stripe.
 func (e *Engine) Configure(s Settings) {
 	policy, err := s.policy()
 	if err != nil {
@@ -56,6 +59,8 @@ func (e *Engine) Configure(s Settings) {
 	e.settings.Store(&s)
 	e.buffers.SetLimit(bufferLimit(s.MaxMemory))
 	e.log.SetSyncMode(s.Sync)
-	e.eachStripe(func(st *stripe) { st.shard.SetPolicy(policy) })
+	for i := range e.stripes {
+		e.stripes[i].shard.SetPolicy(policy)
+	}
 	e.shareMemory()
 }

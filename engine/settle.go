@@ -30,28 +30,45 @@ func (e *Engine) settle(dbs []*database, f memtier.Filter, advance func(keys int
 			some := db.parts[i].index.AtMost(f) > 0
 			st.mu.Unlock()
 			if some {
-				group.Go(func() error { return e.settlePart(st, db, f, advance) })
+				group.Go(func() error { return e.NewSession().settlePart(st, db, f, advance) })
 			}
 		}
 	}
 	return group.Wait()
 }
 
-func (e *Engine) settlePart(st *stripe, db *database, f memtier.Filter, advance func(keys int)) error {
+// settleGated needs no settleMu: no checkpoint gets past an unsettled key while the gate is closed.
+func (s *Session) settleGated() error {
+	e := s.engine
+	for _, db := range e.liveDatabases() {
+		for i := range db.parts {
+			if db.parts[i].index.AtMost(memtier.Unsettled) == 0 {
+				continue
+			}
+			if err := s.settlePart(&e.stripes[i], db, memtier.Unsettled, func(int) {}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Session) settlePart(st *stripe, db *database, f memtier.Filter, advance func(keys int)) error {
 	const keysPerStep = 256
-	p := &db.parts[st.number]
+	e, p := s.engine, &db.parts[st.number]
 	var keys copies
 	var lookups []disktier.Lookup
 	var replaced []replacedHead
 	for at := memtier.Cursor(0); at != memtier.End; {
 		keys.reset()
-		st.mu.Lock()
-		id := db.id
-		at = p.index.Walk(at, f, func(entry *memtier.Entry) bool {
-			keys.addKey(e.hash(entry.Key), entry)
-			return len(keys.items) < keysPerStep
+		var id disktier.DatabaseID
+		s.visit(st, func(*stripe) {
+			id = db.id
+			at = p.index.Walk(at, f, func(entry *memtier.Entry) bool {
+				keys.addKey(e.hash(entry.Key), entry)
+				return len(keys.items) < keysPerStep
+			})
 		})
-		st.mu.Unlock()
 
 		lookups, replaced = lookups[:0], replaced[:0]
 		for i := range keys.items {
@@ -68,11 +85,11 @@ func (e *Engine) settlePart(st *stripe, db *database, f memtier.Filter, advance 
 			return err
 		}
 
-		st.mu.Lock()
-		for i := range lookups {
-			e.settleKey(st, p, lookups[i].Hash, lookups[i].Key, &replaced[i])
-		}
-		st.mu.Unlock()
+		s.visit(st, func(*stripe) {
+			for i := range lookups {
+				e.settleKey(st, p, lookups[i].Hash, lookups[i].Key, &replaced[i])
+			}
+		})
 		advance(len(lookups))
 	}
 	return nil
@@ -115,7 +132,7 @@ type Size struct {
 	AverageTTL     int64 // milliseconds
 }
 
-// Sizes returns the exact size of each database at one instant. No lock may be held.
+// Sizes returns the exact size of each database at one instant. Only a unit may hold a lock: the gate.
 func (s *Session) Sizes() ([]Size, error) {
 	e := s.engine
 	if sizes := s.settledSizes(); sizes != nil {
@@ -124,7 +141,13 @@ func (s *Session) Sizes() ([]Size, error) {
 	e.counting.Add(1)
 	defer e.counting.Add(-1)
 	for {
-		if err := e.settle(e.liveDatabases(), memtier.Unsettled, func(int) {}); err != nil {
+		var err error
+		if s.gated {
+			err = s.settleGated()
+		} else {
+			err = e.settle(e.liveDatabases(), memtier.Unsettled, func(int) {})
+		}
+		if err != nil {
 			return nil, err
 		}
 		if sizes := s.settledSizes(); sizes != nil {

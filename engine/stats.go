@@ -59,14 +59,15 @@ type Stats struct {
 	LogErr, CheckpointErr error
 }
 
-func (e *Engine) counters() Counters {
+func (s *Session) counters() Counters {
+	e := s.engine
 	pages := e.pages.Stats()
 	c := Counters{
 		PageReads: pages.Reads, PageWrites: pages.Writes, PagesReclaimed: pages.Reclaimed,
 		Loads: e.loader.count.Load(), DiskReads: e.disk.BlockReads(), Checkpoints: e.checkpoints.count.Load(),
 		Throttles: e.pressure.waits.Load(), ThrottledMicros: e.pressure.waitedNanos.Load() / 1000,
 	}
-	e.eachStripe(func(st *stripe) {
+	s.eachStripe(func(st *stripe) {
 		c.Hits += st.counters.hits
 		c.Misses += st.counters.misses
 		c.Expired += st.counters.expired
@@ -80,17 +81,20 @@ func (e *Engine) counters() Counters {
 	return c
 }
 
-// ResetStats zeroes the Counters.
-func (e *Engine) ResetStats() {
-	e.statsMu.Lock()
-	defer e.statsMu.Unlock()
-	e.statsBase = e.counters()
+// ResetStats zeroes the Counters. It needs the gate or no lock.
+func (s *Session) ResetStats() {
+	base := s.counters()
+	s.engine.statsBase.Store(&base)
 }
 
-// Stats reads no disk. The caller must hold no key's lock.
-func (e *Engine) Stats() Stats {
+// Stats is Session.Stats for a caller that holds no lock.
+func (e *Engine) Stats() Stats { return e.NewSession().Stats() }
+
+// Stats reads no disk. It needs the gate or no lock.
+func (s *Session) Stats() Stats {
+	e := s.engine
 	shape, pages := e.disk.Shape(), e.pages.Stats()
-	s := Stats{
+	r := Stats{
 		UnwrittenPageBytes: pages.UnwrittenBytes, CachedPageBytes: pages.CachedBytes, PageCacheLimit: pages.CacheLimit, DeadPages: pages.Dead,
 		HeadBytes: e.pool.Used(), HeadLimit: e.pool.Limit(), DirtyBytes: e.checkpoints.frozenBytes.Load(),
 		FilterBytes: shape.SummaryBytes, ResidentBytes: residentBytes(),
@@ -99,30 +103,28 @@ func (e *Engine) Stats() Stats {
 		LogErr: e.log.Err(), CheckpointErr: e.checkpoints.err(),
 	}
 
-	e.statsMu.Lock()
-	s.Counters = e.counters()
-	base := e.statsBase.fields()
-	for i, field := range s.fields() {
+	base := e.statsBase.Load().fields()
+	r.Counters = s.counters()
+	for i, field := range r.fields() {
 		*field -= *base[i]
 	}
-	e.statsMu.Unlock()
 
 	var all totals
 	dbs := e.liveDatabases()
 	for _, db := range dbs {
 		all.add(db.opened)
 	}
-	e.eachStripe(func(st *stripe) {
+	s.eachStripe(func(st *stripe) {
 		shard := st.shard.Stats()
-		s.HoleBytes += shard.Garbage
-		s.DirtyBytes += shard.DirtyBytes
+		r.HoleBytes += shard.Garbage
+		r.DirtyBytes += shard.DirtyBytes
 		for _, db := range dbs {
 			p := &db.parts[st.number]
 			all.add(p.now.totals)
-			s.HotKeys += int64(p.index.Live())
-			s.UnsettledKeys += int64(p.index.AtMost(memtier.Unsettled))
+			r.HotKeys += int64(p.index.Live())
+			r.UnsettledKeys += int64(p.index.AtMost(memtier.Unsettled))
 		}
 	})
-	s.ColdKeys, s.DataBytes = all.Keys-s.HotKeys, all.Bytes+all.PageBytes
-	return s
+	r.ColdKeys, r.DataBytes = all.Keys-r.HotKeys, all.Bytes+all.PageBytes
+	return r
 }

@@ -22,8 +22,15 @@ type stripe struct {
 	loads    map[uint64]*load // by hash
 	counters stripeCounters
 	// Blocked clients, and on how many keys it is the turn of one.
-	queues map[queueKey]*queue
+	queues map[keyName]*queue
 	turns  int
+
+	watches watchList
+}
+
+type keyName struct {
+	db  int
+	key string
 }
 
 type stripeCounters struct {
@@ -61,6 +68,21 @@ func (e *Engine) eachStripe(do func(*stripe)) {
 		st.mu.Lock()
 		do(st)
 		st.mu.Unlock()
+	}
+}
+
+// visit runs do under the stripe's lock. The session must hold the gate or no lock.
+func (s *Session) visit(st *stripe, do func(*stripe)) {
+	if !s.gated {
+		st.mu.Lock()
+		defer st.mu.Unlock()
+	}
+	do(st)
+}
+
+func (s *Session) eachStripe(do func(*stripe)) {
+	for i := range s.engine.stripes {
+		s.visit(&s.engine.stripes[i], do)
 	}
 }
 

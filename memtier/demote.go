@@ -26,12 +26,12 @@ func (s *Shard) demoteSome(now Clock) bool {
 		return false
 	}
 	victims := min(maxVictimsPerRound, 1+eligible/32)
-	s.sample(x, m, min(eligible, victims*s.policy.samples))
+	s.sample(x, m, min(eligible, victims*s.policy.Load().samples))
 
 	// The worst gather at the front, in order.
 	worst := s.candidates[:0]
 	for _, c := range s.candidates {
-		c.score = s.policy.score(s.record(c.slot.ref()), now)
+		c.score = s.policy.Load().score(s.record(c.slot.ref()), now)
 		if len(worst) == victims {
 			if c.score <= worst[victims-1].score {
 				continue
@@ -43,7 +43,7 @@ func (s *Shard) demoteSome(now Clock) bool {
 	}
 	// Records that came in together tend to be as bad as each other. Taking all of
 	// those from one segment spares both more samples and moving the survivors.
-	if least := worst[len(worst)-1].score; s.policy.ranking != byChance {
+	if least := worst[len(worst)-1].score; s.policy.Load().ranking != byChance {
 		s.demoteNeighbours(x, worst[0].slot.ref().segment(), m, least, now)
 		// Samples go by number, so a few large records would rarely be looked at.
 		for range sampleRun {
@@ -63,7 +63,7 @@ func (s *Shard) demoteSome(now Clock) bool {
 
 // demoteNeighbours demotes x's records in a segment that match and score at least least.
 func (s *Shard) demoteNeighbours(x *Index, number uint32, m matcher, least int64, now Clock) {
-	bad := s.residents(number, func(b stored) bool { return b.number() == x.number && s.policy.score(b, now) >= least })
+	bad := s.residents(number, func(b stored) bool { return b.number() == x.number && s.policy.Load().score(b, now) >= least })
 	for _, r := range bad {
 		if p, _ := x.positionOf(r.fragment, r.where); m.accepts(p.slot()) {
 			x.demote(p)
@@ -74,7 +74,7 @@ func (s *Shard) demoteNeighbours(x *Index, number uint32, m matcher, least int64
 // pickIndex draws an index with a chance in proportion to the records that it could
 // give up, and returns their number and what matches them.
 func (s *Shard) pickIndex() (*Index, int, matcher) {
-	if s.policy.volatileFirst {
+	if s.policy.Load().volatileFirst {
 		if x, n := s.drawIndex(func(x *Index) int { return x.cleanVolatile }); x != nil {
 			return x, n, matcher{mask: anyDirty, anyOf: volatile}
 		}

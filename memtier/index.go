@@ -259,7 +259,7 @@ func (x *Index) add(hash uint64, r *Record, state slot, flags uint8, now Clock) 
 	}
 	where, b := s.allocate(r.storedSize())
 	b.encode(r, x.number, flags)
-	b.setUse(now, s.policy.firstFrequency())
+	b.setUse(now, s.policy.Load().firstFrequency())
 	x.insert(s.slot(hash, r, state, where))
 }
 

@@ -59,8 +59,8 @@ func NewPolicy(name string, samples, lfuLogFactor, lfuDecayMinutes int) (Policy,
 	return Policy{rank, strings.HasPrefix(name, "volatile-"), max(samples, 1), lfuLogFactor, lfuDecayMinutes}, nil
 }
 
-// SetPolicy takes effect at once. As in Redis, use counts need time to adjust to it.
-func (s *Shard) SetPolicy(p Policy) { s.policy = p }
+// SetPolicy needs no lock, and takes effect at once. As in Redis, use counts need time to adjust to it.
+func (s *Shard) SetPolicy(p Policy) { s.policy.Store(&p) }
 
 const (
 	// Redis starts its logarithmic counter here, so that a new key gets time to be used.
@@ -93,9 +93,9 @@ func (p *Policy) decayed(b stored, now Clock) uint8 {
 // Touch records a use of the entry.
 func (s *Shard) Touch(e *Entry, now Clock) {
 	count := e.stored[frequencyAt]
-	if s.policy.ranking == byFrequency {
-		count = s.policy.decayed(e.stored, now)
-		odds := uint64(max(int(count)-firstLFUCount, 0))*uint64(s.policy.logFactor) + 1
+	if s.policy.Load().ranking == byFrequency {
+		count = s.policy.Load().decayed(e.stored, now)
+		odds := uint64(max(int(count)-firstLFUCount, 0))*uint64(s.policy.Load().logFactor) + 1
 		if count < math.MaxUint8 && s.random.Uint64()%odds == 0 {
 			count++
 		}
@@ -111,7 +111,7 @@ func (s *Shard) Touch(e *Entry, now Clock) {
 // Usage returns how long the entry has been idle, and its LFU counter.
 func (s *Shard) Usage(e *Entry, now Clock) (time.Duration, int) {
 	idle := time.Duration(now.since(e.stored.clock())) * tickMilliseconds * time.Millisecond
-	return idle, int(s.policy.decayed(e.stored, now))
+	return idle, int(s.policy.Load().decayed(e.stored, now))
 }
 
 // score is higher for records that should go sooner.

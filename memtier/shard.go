@@ -2,6 +2,7 @@ package memtier
 
 import (
 	"math/rand/v2"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -57,7 +58,7 @@ type Shard struct {
 	dirtyBit   slot
 	dirtyBytes int64
 
-	policy     Policy
+	policy     atomic.Pointer[Policy]
 	random     rand.PCG
 	candidates []candidate
 	listed     []resident
@@ -70,6 +71,7 @@ type Shard struct {
 func NewShard(pool *Pool, bits uint, hash func(key []byte) uint64, seed uint64) *Shard {
 	s := &Shard{pool: pool, bits: bits, hash: hash, segments: make([]segment, 1), dirtyBit: dirtyEven}
 	s.random.Seed(seed, seed)
+	s.SetPolicy(Policy{})
 	return s
 }
 

@@ -30,22 +30,22 @@ func algebraCommands() []Command {
 			Syntax: "destination " + keys, Summary: "Store the intersection of sets."},
 		{Name: "sdiffstore", Arity: -3, Flags: store, Keys: everyArg, KeyUse: storeUse, Run: storeSets(value.Difference),
 			Syntax: "destination " + keys, Summary: "Store the members that only the first set has."},
-		{Name: "sintercard", Arity: -3, Flags: ReadOnly, keyCountAt: 1, KeyUse: readUse, Run: sintercard,
+		{Name: "sintercard", Arity: -3, Flags: ReadOnly, KeyCountAt: 1, KeyUse: readUse, Run: sintercard,
 			Syntax: limited, Summary: "Count the members that all the sets have."},
 	}), inGroup("sorted-set", []Command{
-		{Name: "zunion", Arity: -3, Flags: ReadOnly, keyCountAt: 1, KeyUse: readUse, Run: combineZSets(value.Union),
+		{Name: "zunion", Arity: -3, Flags: ReadOnly, KeyCountAt: 1, KeyUse: readUse, Run: combineZSets(value.Union),
 			Syntax: weighted + " [WITHSCORES]", Summary: "List the members that any of the sorted sets has."},
-		{Name: "zinter", Arity: -3, Flags: ReadOnly, keyCountAt: 1, KeyUse: readUse, Run: combineZSets(value.Intersection),
+		{Name: "zinter", Arity: -3, Flags: ReadOnly, KeyCountAt: 1, KeyUse: readUse, Run: combineZSets(value.Intersection),
 			Syntax: weighted + " [WITHSCORES]", Summary: "List the members that all the sorted sets have."},
-		{Name: "zdiff", Arity: -3, Flags: ReadOnly, keyCountAt: 1, KeyUse: readUse, Run: combineZSets(value.Difference),
+		{Name: "zdiff", Arity: -3, Flags: ReadOnly, KeyCountAt: 1, KeyUse: readUse, Run: combineZSets(value.Difference),
 			Syntax: counted + " [WITHSCORES]", Summary: "List the members that only the first sorted set has."},
-		{Name: "zunionstore", Arity: -4, Flags: store, Keys: firstArg, keyCountAt: 2, KeyUse: storeUse, Run: storeZSets(value.Union),
+		{Name: "zunionstore", Arity: -4, Flags: store, Keys: firstArg, KeyCountAt: 2, KeyUse: storeUse, Run: storeZSets(value.Union),
 			Syntax: "destination " + weighted, Summary: "Store the union of sorted sets."},
-		{Name: "zinterstore", Arity: -4, Flags: store, Keys: firstArg, keyCountAt: 2, KeyUse: storeUse, Run: storeZSets(value.Intersection),
+		{Name: "zinterstore", Arity: -4, Flags: store, Keys: firstArg, KeyCountAt: 2, KeyUse: storeUse, Run: storeZSets(value.Intersection),
 			Syntax: "destination " + weighted, Summary: "Store the intersection of sorted sets."},
-		{Name: "zdiffstore", Arity: -4, Flags: store, Keys: firstArg, keyCountAt: 2, KeyUse: storeUse, Run: storeZSets(value.Difference),
+		{Name: "zdiffstore", Arity: -4, Flags: store, Keys: firstArg, KeyCountAt: 2, KeyUse: storeUse, Run: storeZSets(value.Difference),
 			Syntax: "destination " + counted, Summary: "Store the members that only the first sorted set has."},
-		{Name: "zintercard", Arity: -3, Flags: ReadOnly, keyCountAt: 1, KeyUse: readUse, Run: zintercard,
+		{Name: "zintercard", Arity: -3, Flags: ReadOnly, KeyCountAt: 1, KeyUse: readUse, Run: zintercard,
 			Syntax: limited, Summary: "Count the members that all the sorted sets have."},
 	}))
 }
@@ -142,7 +142,7 @@ func parseCountLimit(options [][]byte) (limit int64, err error) {
 
 // openCountedInputs opens the inputs of a command on sorted sets, and returns the arguments after them.
 func (c *Call) openCountedInputs(operation value.Operation) (a value.Algebra, options [][]byte, err error) {
-	args := c.Args[c.Last.keyCountAt:]
+	args := c.Args[c.Last.KeyCountAt:]
 	count, err := parseInt(args[0])
 	switch {
 	case err != nil:
@@ -159,7 +159,7 @@ func (c *Call) openCountedInputs(operation value.Operation) (a value.Algebra, op
 // openScored is openCountedInputs, and applies the options.
 func (c *Call) openScored(operation value.Operation) (a value.Algebra, withScores bool, err error) {
 	a, options, err := c.openCountedInputs(operation)
-	inputs := len(c.Args) - len(options) - c.Last.keyCountAt - 1
+	inputs := len(c.Args) - len(options) - c.Last.KeyCountAt - 1
 	for used := 0; len(options) > 0 && err == nil; options = options[used:] {
 		switch name := options[0]; {
 		case is(name, "withscores") && c.Last.Flags&ReadOnly != 0:

@@ -35,12 +35,14 @@ func (c *Call) block(keys [][]byte, timeout time.Duration, ready engine.Readines
 	return errBlocked
 }
 
+func (c *Call) mayBlock() bool { return c.Wait != nil && c.CanWait() }
+
 // updateQueues follows each run of a Blocking command, under its locks.
 func (c *Call) updateQueues(outcome error) {
 	switch b := &c.blocked; {
 	case errors.Is(outcome, errBlocked):
 		// A client that has a turn must not be held up by sending earlier replies.
-		if b.wake = nil; c.replyStart == 0 && c.Wait != nil {
+		if b.wake = nil; c.replyStart == 0 && c.mayBlock() {
 			b.wake = c.Session.Await(b.keys, b.ready)
 		}
 		b.keys, b.ready = nil, nil
@@ -55,16 +57,21 @@ func (c *Call) awaitTurn(s *step) error {
 	c.Session.End()
 	err := ErrTimeout
 	switch b := &c.blocked; {
-	case c.Wait == nil:
+	case !c.mayBlock():
 	case b.wake == nil:
-		if err := c.Flush(); err != nil {
+		if err := c.flush(); err != nil {
 			c.streaming = true
 			return err
 		}
 		return errBlocked
 	default:
 		c.Session.Release()
-		if err = c.Wait(b.wake, b.deadline); err == nil {
+		if err = c.Untimed(func() error { return c.Wait(b.wake, b.deadline) }); err == nil && c.Host != nil {
+			c.origin = FromWait
+			err = c.Host.Permit(c, s.cmd, s.args)
+			c.origin = FromClient
+		}
+		if err == nil {
 			return errBlocked
 		}
 		c.Session.Lock(s.cmd.keys(s.args, &c.keys), engine.Inspect)

@@ -25,6 +25,9 @@ type Call struct {
 	Session *engine.Session
 	// Client is the server's connection, for the server's own commands.
 	Client any
+	// Host may be nil. Tracking asks for its Reading to be called.
+	Host     Host
+	Tracking bool
 	// Authenticated must be set for any but NoAuth commands to run.
 	Authenticated bool
 	// Closing is set by a handler so that nothing more runs. The dispatcher
@@ -47,6 +50,17 @@ type Call struct {
 
 	// Wrote tells whether the latest Run had a write command.
 	Wrote bool
+
+	table  *Table
+	origin Origin
+	mark   time.Duration // when the running command began
+	// Why the batch's writes cannot be taken, or nil.
+	writesRefused error
+	queue         *queue // nil outside MULTI
+	// Inside a transaction or a script.
+	dirtyLimit int64
+	outer      *Call // that runs the script
+	maxReply   int
 
 	batch   []step
 	keys    [][]byte // keys that are not adjacent in Args
@@ -87,6 +101,9 @@ func (c *Call) logAs(args ...[]byte) {
 	c.effect, c.effectStarts = append(c.effect[:0], args...), c.effectStarts[:0]
 }
 
+// LogAs is logAs for the commands of other packages.
+func (c *Call) LogAs(args ...[]byte) { c.logAs(args...) }
+
 // logAlso is logAs that keeps the effects so far. They are logged as one.
 func (c *Call) logAlso(args ...[]byte) {
 	if len(c.effect) > 0 {
@@ -126,9 +143,11 @@ func (c *Call) storeResult(key []byte, h value.Head) error {
 	return err
 }
 
-func (c *Call) replyError(err error) {
+func (c *Call) replyError(err error) (text string) {
 	c.Errors++
-	c.Reply.Error(replyText(err))
+	text = replyText(err)
+	c.Reply.Error(text)
+	return text
 }
 
 func (c *Call) replyBool(b bool) {

@@ -26,9 +26,9 @@ type Command struct {
 	Arity int
 	Flags Flags
 	Keys  KeyRange
-	// keyCountAt, unless 0, is the position of a number of keys that follow it. They
+	// KeyCountAt, unless 0, is the position of a number of keys that follow it. They
 	// come after those of Keys, as do any that findKeys appends.
-	keyCountAt int
+	KeyCountAt int
 	findKeys   func(dst, args [][]byte) [][]byte
 	// KeyUse gives Redis's key flags, such as "RO access". If the keys differ
 	// in use, it lists one entry for each, with commas between them.
@@ -52,6 +52,9 @@ type Command struct {
 	// needsGate tells whether the options make the command use keys that it does not name.
 	needsGate func(args [][]byte) bool
 
+	// Index is set by the table: see Table.Rows.
+	Index int
+
 	access  engine.Access
 	logName []byte
 	// A command that only reads, and only one key, can do without the lock once it has the head.
@@ -73,6 +76,12 @@ const (
 	Stale
 	Fast
 	NoAuth
+	NoMulti
+	AllowBusy
+	PubSub
+	SkipMonitor
+	SkipSlowlog
+	MayReplicate
 	// Dangerous adds the ACL category of that name, which Admin implies.
 	Dangerous
 
@@ -80,10 +89,17 @@ const (
 	// change how the following ones run, or that may take long.
 	Barrier
 
+	// NotQueued makes the command run at once after MULTI.
+	NotQueued
+	// Exclusive runs it with the whole keyspace locked.
+	Exclusive
+	// Scripted is Exclusive for a handler that calls BeginScript.
+	Scripted
+
 	noTouch    // the keys are neither marked as used nor promoted
 	overwrites // the old values are never looked at
-	exclusive  // runs with the whole keyspace locked
 	ownLocks   // names keys, but calls a part of the engine that locks for itself
+	executes   // it is EXEC
 )
 
 // KeyRange gives the positions of the keys among the arguments. A negative
@@ -118,7 +134,7 @@ func (r KeyRange) pick(args [][]byte, scratch *[][]byte) [][]byte {
 
 func (cmd *Command) hasKeys() bool { return cmd.Keys.First > 0 || cmd.hasMovableKeys() }
 
-func (cmd *Command) hasMovableKeys() bool { return cmd.keyCountAt > 0 || cmd.findKeys != nil }
+func (cmd *Command) hasMovableKeys() bool { return cmd.KeyCountAt > 0 || cmd.findKeys != nil }
 
 // keys returns the keys among args, perhaps in scratch. If the arguments are malformed
 // it may leave keys out, and the handler must refuse them before it reads any.
@@ -130,7 +146,7 @@ func (cmd *Command) keys(args [][]byte, scratch *[][]byte) [][]byte {
 	if cmd.Keys.First > 0 {
 		keys = append(keys, cmd.Keys.pick(args, nil)...)
 	}
-	if at := cmd.keyCountAt; at > 0 {
+	if at := cmd.KeyCountAt; at > 0 {
 		if n, ok := codec.ParseInt(args[at]); ok && n > 0 && n < int64(len(args)-at) {
 			keys = append(keys, args[at+1:][:n]...)
 		}

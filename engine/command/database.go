@@ -3,7 +3,7 @@ package command
 import "cmp"
 
 func databaseCommands() []Command {
-	const wholesale = Write | Dangerous | Barrier | exclusive
+	const wholesale = Write | Dangerous | Barrier | Exclusive
 	return []Command{
 		{Name: "select", Arity: 2, Flags: Loading | Stale | Fast | Barrier, Run: selectDB,
 			Group: "connection", Syntax: "index", Summary: "Choose the database that this connection works on."},

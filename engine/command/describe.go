@@ -33,7 +33,8 @@ func (cmd *Command) writeInfo(r *codec.Reply) {
 }
 
 func (f Flags) names() (names []string) {
-	for bit, name := range []string{"write", "readonly", "denyoom", "admin", "noscript", "blocking", "loading", "stale", "fast", "no_auth"} {
+	for bit, name := range []string{"write", "readonly", "denyoom", "admin", "noscript", "blocking", "loading", "stale", "fast", "no_auth",
+		"no_multi", "allow_busy", "pubsub", "skip_monitor", "skip_slowlog"} {
 		if f&(1<<bit) != 0 {
 			names = append(names, name)
 		}
@@ -98,8 +99,8 @@ func (cmd *Command) writeKeySpecs(r *codec.Reply) {
 		case !movable:
 			writeSpec(r, "begin_search", "index", []string{"index"}, first)
 			writeSpec(r, "find_keys", "range", []string{"lastkey", "keystep", "limit"}, last, cmd.Keys.Step, 0)
-		case cmd.keyCountAt > 0:
-			writeSpec(r, "begin_search", "index", []string{"index"}, cmd.keyCountAt)
+		case cmd.KeyCountAt > 0:
+			writeSpec(r, "begin_search", "index", []string{"index"}, cmd.KeyCountAt)
 			writeSpec(r, "find_keys", "keynum", []string{"keynumidx", "firstkey", "keystep"}, 0, 1, 1)
 		default: // clients then ask COMMAND GETKEYS
 			writeSpec(r, "begin_search", "unknown", nil)

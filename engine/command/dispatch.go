@@ -23,18 +23,29 @@ type step struct {
 	seed    uint64 // of its random choices; 0 until it makes one
 }
 
+func newStep(cmd *Command, args [][]byte) step {
+	access := cmd.access
+	if cmd.vary != nil {
+		access, _ = cmd.vary(args)
+	}
+	gated := cmd.Flags&(Exclusive|Scripted) != 0 || cmd.needsGate != nil && cmd.needsGate(args)
+	return step{cmd: cmd, args: args, access: access, gated: gated}
+}
+
+// hinted reports whether the step's keys are prefetched.
+func (s *step) hinted() bool { return s.cmd.locksKeys() && (!s.gated || s.cmd.Flags&Scripted != 0) }
+
 // Run runs a pipeline and appends the replies to c.Reply, which it flushes
 // whenever they pass 64 KB. It stops early if a handler sets c.Closing. After
 // an error, from Flush or in the middle of a streamed reply, the connection
 // must be closed.
 func (t *Table) Run(c *Call, requests [][][]byte) error {
-	c.Wrote = c.Wrote && len(requests) == 0
+	c.table, c.Wrote = t, c.Wrote && len(requests) == 0
 	for len(requests) > 0 && !c.Closing {
 		used, writes := t.plan(c, requests)
 		requests = requests[used:]
-		if writes {
-			c.Wrote = true
-			c.admit()
+		if c.writesRefused = nil; writes {
+			c.Wrote, c.writesRefused = true, refusalOfWrites(c.Session.Admit())
 		}
 		c.Session.Prefetch()
 		err := c.runBatch()
@@ -61,6 +72,9 @@ func (t *Table) plan(c *Call, requests [][][]byte) (used int, writes bool) {
 		if err == nil && !c.Authenticated && cmd.Flags&NoAuth == 0 {
 			err = errNoAuth
 		}
+		if run := t.running.Load(); run != nil && err == nil {
+			err = c.awaitScript(run, cmd)
+		}
 		if err != nil {
 			c.batch = append(c.batch, step{cmd: cmd, args: args, refusal: err})
 			continue
@@ -70,7 +84,7 @@ func (t *Table) plan(c *Call, requests [][][]byte) (used int, writes bool) {
 			return i, writes
 		}
 		c.enqueue(cmd, db, args)
-		writes = writes || cmd.Flags&Write != 0
+		writes = writes || c.flagsOf(cmd)&(Write|Scripted) != 0
 		if alone {
 			return i + 1, writes
 		}
@@ -78,54 +92,41 @@ func (t *Table) plan(c *Call, requests [][][]byte) (used int, writes bool) {
 	return len(requests), writes
 }
 
+// flagsOf adds to EXEC's flags those of its commands.
+func (c *Call) flagsOf(cmd *Command) Flags {
+	if cmd.Flags&executes != 0 && c.queue != nil {
+		return cmd.Flags | c.queue.flags
+	}
+	return cmd.Flags
+}
+
 // enqueue adds a command to the batch and hints its keys.
 func (c *Call) enqueue(cmd *Command, db int, args [][]byte) {
-	access := cmd.access
-	if cmd.vary != nil {
-		access, _ = cmd.vary(args)
-	}
-	gated := cmd.Flags&exclusive != 0 || cmd.needsGate != nil && cmd.needsGate(args)
-	c.batch = append(c.batch, step{cmd: cmd, args: args, db: db, access: access, gated: gated})
-	if cmd.locksKeys() && !gated {
+	c.batch = append(c.batch, newStep(cmd, args))
+	s := &c.batch[len(c.batch)-1]
+	if s.db = db; s.hinted() {
 		for _, key := range cmd.keys(args, &c.keys) {
-			c.Session.Hint(db, key, access)
+			c.Session.Hint(db, key, s.access)
 		}
 	}
 }
 
-// admit waits until the batch's writes have room. If they cannot be taken it
-// refuses them, and the reads still run.
-func (c *Call) admit() {
-	err := c.Session.Admit()
+// refusalOfWrites turns the reason why there is no room into a reply. Reads still run.
+func refusalOfWrites(err error) error {
 	if err == nil {
-		return
+		return nil
 	}
-	refusal := Error("MISCONF Writes are refused: " + err.Error())
-	for i := range c.batch {
-		if s := &c.batch[i]; s.refusal == nil && s.cmd.Flags&Write != 0 {
-			s.refusal = refusal
-		}
-	}
+	return Error("MISCONF Writes are refused: " + err.Error())
 }
 
 func (c *Call) runBatch() error {
+	c.mark = c.table.clock()
 	for i := range c.batch {
-		s := &c.batch[i]
-		c.Last = s.cmd
-		if s.refusal != nil {
-			c.refuse(s)
-		} else if err := c.execute(i); err != nil {
-			if c.streaming {
-				return err
-			}
-			c.discardReply()
-			c.replyError(err)
-		}
-		if c.Closing {
-			return nil
+		if err := c.dispatch(&c.batch[i], c.batch[i+1:]); err != nil || c.Closing {
+			return err
 		}
 		if len(c.Reply.Buf) >= flushSize {
-			if err := c.Flush(); err != nil {
+			if err := c.flush(); err != nil {
 				return err
 			}
 		}
@@ -133,19 +134,76 @@ func (c *Call) runBatch() error {
 	return nil
 }
 
-func (c *Call) refuse(s *step) {
+// dispatch runs, queues or refuses a command. It fails only if a reply that is being sent breaks off.
+func (c *Call) dispatch(s *step, coming []step) error {
+	c.Last = s.cmd
+	err := s.refusal
+	switch {
+	case err != nil:
+	case c.queue != nil && s.cmd.Flags&NotQueued == 0:
+		c.origin = FromQueue
+		err = c.permit(s)
+		if c.origin = FromClient; err == nil {
+			if err = c.postpone(s); err == nil {
+				return nil
+			}
+		}
+	default:
+		err = c.permit(s)
+	}
+	if err != nil {
+		c.refuse(s, err)
+		return nil
+	}
+	var o Outcome
+	if err = c.execute(s, coming); err != nil {
+		if c.streaming {
+			return err
+		}
+		c.discardReply()
+		o.Error = c.replyError(err)
+	}
+	c.finish(s, o)
+	return nil
+}
+
+func (c *Call) permit(s *step) error {
+	cmd := s.cmd
+	if cmd.Flags&NoMulti != 0 && c.origin == FromQueue {
+		return Error("ERR Command not allowed inside a transaction")
+	}
+	if c.Host != nil {
+		if err := c.Host.Permit(c, cmd, s.args); err != nil {
+			return err
+		}
+	}
+	switch {
+	case c.writesRefused != nil && c.flagsOf(cmd)&Write != 0:
+		return c.writesRefused
+	case !c.CanWait() && cmd.Flags&Write != 0:
+		return c.admitInUnit()
+	}
+	if run := c.table.running.Load(); run != nil && c.CanWait() {
+		return c.awaitScript(run, cmd)
+	}
+	return nil
+}
+
+func (c *Call) refuse(s *step, why error) {
 	// A web page can make a browser post to this port. The connection must
 	// end before the lines of the body are taken for commands.
-	if is(s.args[0], "post") || is(s.args[0], "host:") {
+	if s.cmd == nil && (is(s.args[0], "post") || is(s.args[0], "host:")) {
 		c.Closing = true
 		return
 	}
-	c.replyError(s.refusal)
+	if c.CanWait() {
+		why = c.abort(s.cmd, why)
+	}
+	c.finish(s, Outcome{Error: c.replyError(why), Refused: true})
 }
 
-// execute runs a step of the batch to its end.
-func (c *Call) execute(i int) error {
-	s := &c.batch[i]
+// execute runs a step to its end.
+func (c *Call) execute(s *step, coming []step) error {
 	c.Commands++
 	for {
 		err := c.attempt(s)
@@ -156,7 +214,7 @@ func (c *Call) execute(i int) error {
 			}
 		case errors.Is(err, tree.ErrRetry):
 			c.discardReply()
-			c.Session.Retry(func() { c.probe(c.batch[i+1:]) })
+			c.Session.Retry(func() { c.probe(coming) })
 			continue
 		case errors.Is(err, errBlocked):
 			if err = c.awaitTurn(s); errors.Is(err, errBlocked) {
@@ -176,6 +234,8 @@ func (c *Call) attempt(s *step) error {
 	c.effect, c.effectStarts, c.numbers = c.effect[:0], c.effectStarts[:0], c.numbers[:0]
 	c.replyStart, c.streaming, c.seed = len(c.Reply.Buf), false, &s.seed
 	switch {
+	case cmd.Flags&Scripted != 0:
+		return c.runScripted(s)
 	case s.gated && cmd.hasKeys():
 		c.Session.LockAll(cmd.keys(s.args, &c.keys)...)
 	case s.gated:
@@ -185,9 +245,15 @@ func (c *Call) attempt(s *step) error {
 	default:
 		return cmd.Run(c)
 	}
+	if c.Tracking && cmd.Flags&ReadOnly != 0 && !c.Session.Probing() {
+		c.Host.Reading(c, cmd.keys(s.args, &c.keys))
+	}
 	err := cmd.Run(c)
 	if c.Session.Changed() {
 		c.logEffect()
+	}
+	if changes := c.Session.Changes(); len(changes) > 0 && c.Host != nil && !errors.Is(err, tree.ErrRetry) {
+		c.Host.Changed(c, changes)
 	}
 	if cmd.Flags&Blocking != 0 {
 		c.updateQueues(err)

@@ -43,7 +43,7 @@ var (
 	atMilliseconds = clock{1, false}
 )
 
-func (c *Call) origin(clock clock) int64 {
+func (c *Call) startOf(clock clock) int64 {
 	if clock.fromNow {
 		return c.Session.Now()
 	}
@@ -56,7 +56,7 @@ func (c *Call) deadline(arg []byte, clock clock, least int64) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	origin := c.origin(clock)
+	origin := c.startOf(clock)
 	if n < least || n > (math.MaxInt64-origin)/clock.unit {
 		return 0, c.invalidExpireTime()
 	}
@@ -169,7 +169,7 @@ func ttl(clock clock) func(*Call) error {
 			c.Reply.Int(-1)
 		default:
 			// Rounds to the nearest unit, and cannot overflow.
-			ms := max(h.ExpireAt-c.origin(clock), 0)
+			ms := max(h.ExpireAt-c.startOf(clock), 0)
 			c.Reply.Int(ms/clock.unit + ms%clock.unit*2/clock.unit)
 		}
 		return err

@@ -196,7 +196,7 @@ func httl(clock clock) func(*Call) error {
 		if err != nil {
 			return err
 		}
-		origin := c.origin(clock)
+		origin := c.startOf(clock)
 		c.Reply.Array(len(fields))
 		return h.SeekEach(fields, 1, func(_ int, found bool) error {
 			switch {

@@ -18,9 +18,9 @@ func listPopCommands() []Command {
 			Syntax: "key [key ...] timeout", Summary: "Take the first element of the first list that exists, or wait for one."},
 		{Name: "brpop", Arity: -3, Flags: Write | Blocking, Keys: allButLast, KeyUse: pop, Run: brpop,
 			Syntax: "key [key ...] timeout", Summary: "Take the last element of the first list that exists, or wait for one."},
-		{Name: "lmpop", Arity: -4, Flags: Write, keyCountAt: 1, KeyUse: pop, Run: lmpop,
+		{Name: "lmpop", Arity: -4, Flags: Write, KeyCountAt: 1, KeyUse: pop, Run: lmpop,
 			Syntax: "numkeys key [key ...] <LEFT|RIGHT> [COUNT count]", Summary: "Take elements from the first list that exists."},
-		{Name: "blmpop", Arity: -5, Flags: Write | Blocking, keyCountAt: 2, KeyUse: pop, Run: blmpop,
+		{Name: "blmpop", Arity: -5, Flags: Write | Blocking, KeyCountAt: 2, KeyUse: pop, Run: blmpop,
 			Syntax:  "timeout numkeys key [key ...] <LEFT|RIGHT> [COUNT count]",
 			Summary: "Take elements from the first list that exists, or wait for one."},
 		{Name: "lmove", Arity: 5, Flags: Write | DenyOOM, Keys: twoArgs, KeyUse: move, Run: lmove,
@@ -190,7 +190,7 @@ func (c *Call) moveElement(from, to value.End, timeoutArg [][]byte) error {
 	sourceKey, h, err := c.firstToPop(c.Args[1:2], value.TypeList)
 	switch {
 	case h.Exists():
-	case len(timeoutArg) > 0:
+	case len(timeoutArg) > 0 && c.CanWait():
 		return c.awaitList(c.Args[1:2], timeout, err)
 	default:
 		c.Reply.Null()

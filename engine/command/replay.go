@@ -12,10 +12,10 @@ import (
 
 // Replayer returns the function with which engine.Open applies logged
 // commands. A command that is unknown or fails stops the recovery.
-func Replayer() func(*engine.Session, []aof.Command) error {
-	t := NewTable()
+func Replayer(extra ...[]Command) func(*engine.Session, []aof.Command) error {
+	t := NewTable(extra...)
 	// What was logged had passed the limit of its day, which may have been higher.
-	c := &Call{MaxBulk: math.MaxInt64}
+	c := &Call{table: t, MaxBulk: math.MaxInt64}
 	return func(s *engine.Session, logged []aof.Command) error {
 		c.Session = s
 		for batch := range slices.Chunk(logged, maxBatch) {
@@ -35,17 +35,21 @@ func (t *Table) replay(c *Call, batch []aof.Command) error {
 		if err != nil {
 			return replayError(logged, err)
 		}
-		c.enqueue(cmd, logged.DB, logged.Args)
+		// A transaction is one frame, so it is whole.
+		if cmd.Flags&NotQueued == 0 {
+			c.enqueue(cmd, logged.DB, logged.Args)
+		}
 	}
 	if err := c.Session.Admit(); err != nil {
 		return err
 	}
 	c.Session.Prefetch()
-	for i, logged := range batch {
-		c.Session.Select(logged.DB)
+	for i := range c.batch {
+		s := &c.batch[i]
+		c.Session.Select(s.db)
 		c.Reply.Buf = c.Reply.Buf[:0]
-		if err := c.execute(i); err != nil {
-			return replayError(logged, err)
+		if err := c.execute(s, c.batch[i+1:]); err != nil {
+			return replayError(aof.Command{DB: s.db, Args: s.args}, err)
 		}
 	}
 	return nil
@@ -59,7 +63,7 @@ func (t *Table) resolveLogged(args [][]byte) (*Command, error) {
 	switch {
 	case cmd == nil:
 		return nil, errors.New("there is no such command")
-	case cmd.Flags&Write == 0:
+	case cmd.Flags&Write == 0 && cmd.Name != "multi" && cmd.Name != "exec":
 		return nil, errors.New("it is not a write command")
 	}
 	return cmd, err

@@ -48,9 +48,13 @@ func (c *Call) drain() (err error) {
 	case c.Session.Replaying():
 		c.Reply.Buf, c.replyStart = c.Reply.Buf[:0], 0
 		return nil
+	case c.origin == FromScript && len(reply) > c.maxReply:
+		return errReplyTooLong(c.maxReply)
+	case c.origin == FromScript:
+		return nil
 	case s.size == 0 && s.deferred == 0 && c.Session.DetachIfAllowed():
 		c.streaming, c.replyStart = true, 0
-		return c.Flush()
+		return c.flush()
 	case len(reply) < spillSize:
 		return nil
 	case s.file == nil:
@@ -109,7 +113,7 @@ func (c *Call) sendSpilled() error {
 				return err
 			}
 			if at += n; len(c.Reply.Buf) >= flushSize {
-				if err := c.Flush(); err != nil {
+				if err := c.flush(); err != nil {
 					return err
 				}
 			}

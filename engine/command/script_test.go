@@ -39,6 +39,7 @@ func (s *subject) runScript(file string) {
 	text, err := os.ReadFile(file)
 	require.NoError(s.t, err)
 	var selection string
+	inTransaction := false
 	for i, line := range strings.Split("\n"+strings.TrimSpace(string(text)), "\n") {
 		if line == "" {
 			selection = "SELECT 0"
@@ -49,10 +50,12 @@ func (s *subject) runScript(file string) {
 		}
 		request, want, ok := strings.Cut(line, " => ")
 		require.True(s.t, ok, "%s:%d has no reply", file, i)
-		if s.disturb() {
+		if !inTransaction && s.disturb() {
 			say(s.t, s.client, selection)
 		}
 		got := say(s.t, s.client, request)
+		name, _, _ := strings.Cut(request, " ")
+		inTransaction = name == "MULTI" || inTransaction && name != "EXEC" && name != "DISCARD"
 		if strings.HasPrefix(request, "SELECT") && got == "OK" {
 			selection = request
 		}

@@ -57,9 +57,11 @@ func (c *Call) saveConsumer(m *consumerCall) error {
 // storeConsumerCall logs nothing if only a consumer's times have changed. As in Redis, they
 // are not worth a write to the log for each poll.
 func (c *Call) storeConsumerCall(m *consumerCall) {
-	if m.changed {
+	if len(c.effect) > 0 && m.changed {
 		c.Session.Update(m.key, m.stream.Head())
-		c.unlogged = len(c.effect) == 0 && c.Session.Changed()
+	} else if m.changed {
+		c.Session.Amend(m.key, m.stream.Head())
+		c.unlogged = c.Session.Changed()
 	}
 }
 

@@ -4,12 +4,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 )
 
 // Table finds commands by the names that clients call them.
 type Table struct {
 	commands []*Command
+	rows     []*Command
 	buckets  [256][]binding
+	made     time.Time
+
+	script  Script // under the gate
+	running atomic.Pointer[scriptRun]
 }
 
 // A binding's name differs from its command's only after Rename.
@@ -20,11 +27,11 @@ type binding struct {
 
 // NewTable returns the commands of this package together with the extra rows.
 func NewTable(extra ...[]Command) *Table {
-	t := new(Table)
+	t := &Table{made: time.Now()}
 	own := [][]Command{
 		// The keyspace and the server.
 		keyCommands(), expireCommands(), scanCommands(), objectCommands(), databaseCommands(),
-		connectionCommands(), tierCommands(), t.introspectionCommands(),
+		connectionCommands(), tierCommands(), transactionCommands(), t.introspectionCommands(),
 
 		// Strings, and what is kept in them.
 		stringCommands(), counterCommands(), lcsCommands(), bitmapCommands(), hyperLogLogCommands(), bloomCommands(),
@@ -51,9 +58,20 @@ func NewTable(extra ...[]Command) *Table {
 		}
 		t.commands = append(t.commands, &cmd)
 		t.bind(cmd.Name, &cmd)
+		t.number(&cmd)
 	}
 	return t
 }
+
+func (t *Table) number(cmd *Command) {
+	cmd.Index, t.rows = len(t.rows), append(t.rows, cmd)
+	for i := range cmd.Subcommands {
+		t.number(&cmd.Subcommands[i])
+	}
+}
+
+// Rows returns every command and subcommand, each at its Index.
+func (t *Table) Rows() []*Command { return t.rows }
 
 // complete fills in what follows from a row.
 func (cmd *Command) complete() {

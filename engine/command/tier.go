@@ -3,7 +3,7 @@ package command
 func tierCommands() []Command {
 	// TIER WHERE is a barrier too: prefetching for the commands after it must
 	// not change its answer.
-	const moves = NoScript | Barrier | ownLocks
+	const moves = NoScript | NoMulti | Barrier | ownLocks
 	return []Command{{
 		Name: "tier", Arity: -2, Group: "server", Summary: "See and steer which keys are in memory.",
 		Subcommands: []Command{

@@ -9,13 +9,13 @@ func zsetPopCommands() []Command {
 			Syntax: "key [count]", Summary: "Remove and return the members with the lowest scores."},
 		{Name: "zpopmax", Arity: -2, Flags: Write | Fast, Keys: firstArg, KeyUse: use, Run: zpop(true),
 			Syntax: "key [count]", Summary: "Remove and return the members with the highest scores."},
-		{Name: "zmpop", Arity: -4, Flags: Write, keyCountAt: 1, KeyUse: use, Run: zmpop,
+		{Name: "zmpop", Arity: -4, Flags: Write, KeyCountAt: 1, KeyUse: use, Run: zmpop,
 			Syntax: multi, Summary: "Pop from the first sorted set that has members."},
 		{Name: "bzpopmin", Arity: -3, Flags: Write | Blocking | Fast, Keys: allButLast, KeyUse: use, Run: bzpop(false),
 			Syntax: "key [key ...] timeout", Summary: "Pop the lowest member of the first sorted set that has one, or wait for one."},
 		{Name: "bzpopmax", Arity: -3, Flags: Write | Blocking | Fast, Keys: allButLast, KeyUse: use, Run: bzpop(true),
 			Syntax: "key [key ...] timeout", Summary: "Pop the highest member of the first sorted set that has one, or wait for one."},
-		{Name: "bzmpop", Arity: -5, Flags: Write | Blocking, keyCountAt: 2, KeyUse: use, Run: bzmpop,
+		{Name: "bzmpop", Arity: -5, Flags: Write | Blocking, KeyCountAt: 2, KeyUse: use, Run: bzmpop,
 			Syntax: "timeout " + multi, Summary: "Pop from the first sorted set that has members, or wait for some."},
 	})
 }

@@ -13,7 +13,7 @@ func adminCommands() []command.Command {
 	return []command.Command{
 		{Name: "info", Arity: -1, Flags: always | command.Dangerous | command.Barrier, Group: "server", Run: info,
 			Syntax: "[section [section ...]]", Summary: "Report the server's state and statistics."},
-		{Name: "shutdown", Arity: -1, Flags: admin | command.Barrier, Group: "server", Run: shutdown,
+		{Name: "shutdown", Arity: -1, Flags: admin | command.Barrier | command.NoMulti | command.AllowBusy, Group: "server", Run: shutdown,
 			Syntax: "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]", Summary: "Stop the server. The data is always kept."},
 		{Name: "config", Arity: -2, Group: "server", Summary: "Read and change settings.",
 			Subcommands: []command.Command{
@@ -104,6 +104,7 @@ func configRewrite(call *command.Call) error {
 func configResetStat(call *command.Call) error {
 	c := connOf(call)
 	c.publish(false)
+	call.Session.ResetStats()
 	c.server.resetStats()
 	call.Reply.OK()
 	return nil

@@ -88,7 +88,7 @@ func newConn(s *Server, socket net.Conn, cfg *config.Config) (*conn, error) {
 			Enable: idle > 0, Idle: idle, Interval: max(idle/3, time.Second), Count: 3,
 		})
 	}
-	c.call = command.Call{Session: s.engine.NewSession(), Client: c, Flush: c.flush, Wait: c.wait}
+	c.call = command.Call{Session: s.engine.NewSession(), Client: c, Host: c, Flush: c.flush, Wait: c.wait}
 	c.interruption = make(chan error, 1)
 	c.watch.lastActive = c.created
 	return c, nil
@@ -99,6 +99,7 @@ func connOf(call *command.Call) *conn { return call.Client.(*conn) }
 
 func (c *conn) serve() {
 	defer c.server.unregister(c)
+	defer c.call.Discard()
 	// All the serving happens inside one Read: a new one would forget that the
 	// socket had become readable. The only deadlines are those of wake and kill.
 	for errors.Is(c.raw.Read(c.onReadable), os.ErrDeadlineExceeded) {

@@ -13,16 +13,16 @@ import (
 const defaultUser = "default"
 
 func connectionCommands() []command.Command {
-	const flags = command.NoScript | command.Loading | command.Stale | command.Fast | command.NoAuth | command.Barrier
+	const flags = command.NoScript | command.Loading | command.Stale | command.Fast | command.NoAuth | command.AllowBusy | command.Barrier
 	return []command.Command{
 		{Name: "hello", Arity: -1, Flags: flags, Group: "connection", Run: hello,
 			Syntax:  "[protover [AUTH username password] [SETNAME clientname]]",
 			Summary: "Choose the protocol version, optionally log in, and describe the server."},
 		{Name: "auth", Arity: -2, Flags: flags, Group: "connection", Run: auth,
 			Syntax: "[username] password", Summary: "Log the connection in."},
-		{Name: "reset", Arity: 1, Flags: flags, Group: "connection", Run: reset,
+		{Name: "reset", Arity: 1, Flags: flags | command.NotQueued, Group: "connection", Run: reset,
 			Summary: "Return the connection to the state of a new one."},
-		{Name: "quit", Arity: -1, Flags: flags, Group: "connection", Run: quit,
+		{Name: "quit", Arity: -1, Flags: flags | command.NotQueued, Group: "connection", Run: quit,
 			Summary: "Close the connection."},
 	}
 }
@@ -136,6 +136,7 @@ func (c *conn) logIn(user, password []byte) error {
 // RESET
 func reset(call *command.Call) error {
 	c := connOf(call)
+	call.Discard()
 	call.Session.Select(0)
 	call.Session.SetNoTouch(false)
 	call.Reply.RESP3 = false

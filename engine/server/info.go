@@ -24,6 +24,7 @@ type report struct {
 	server  *Server
 	now     time.Time
 	cfg     *config.Config
+	session *engine.Session
 	engine  engine.Stats
 	sizes   []engine.Size
 	stats   serverStats
@@ -58,7 +59,7 @@ func info(call *command.Call) (err error) {
 	all := len(asked) == 0 || asked["default"] || asked["all"] || asked["everything"]
 
 	c := connOf(call)
-	r := &report{server: c.server}
+	r := &report{server: c.server, session: call.Session}
 	if all || asked["keyspace"] {
 		// First: it settles the counts of keys that the engine's stats hold.
 		if r.sizes, err = call.Session.Sizes(); err != nil {
@@ -83,7 +84,7 @@ func info(call *command.Call) (err error) {
 
 func (r *report) gather() {
 	s := r.server
-	r.now, r.cfg, r.engine = s.now(), s.config.Current(), s.engine.Stats()
+	r.now, r.cfg, r.engine = s.now(), s.config.Current(), r.session.Stats()
 	s.notePeak(r.engine)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -172,7 +173,7 @@ func (r *report) clientsSection() {
 	r.field("connected_clients", r.clients.connected)
 	r.field("blocked_clients", r.clients.blocked)
 	r.field("clients_in_timeout_table", r.clients.timed)
-	keys, onDeletion := r.server.engine.BlockingKeys()
+	keys, onDeletion := r.session.BlockingKeys()
 	r.field("total_blocking_keys", keys)
 	r.field("total_blocking_keys_on_nokey", onDeletion)
 	r.field("maxclients", r.cfg.MaxClients)

@@ -128,7 +128,6 @@ func (s *Server) sumClients() (sum clientTotals) {
 }
 
 func (s *Server) resetStats() {
-	s.engine.ResetStats()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stats = serverStats{offset: s.sumClients().negated()}

@@ -1,0 +1,26 @@
+package server
+
+import (
+	"terrace/engine"
+	"terrace/engine/command"
+)
+
+// A connection is its commands' Host. Every command comes through here, so each feature that
+// is not in use must cost no more than a test.
+
+// Permit decides whether a command may run.
+func (c *conn) Permit(call *command.Call, cmd *command.Command, args [][]byte) error {
+	return nil
+}
+
+// Reading hears of the keys that a tracking client reads.
+func (c *conn) Reading(call *command.Call, keys [][]byte) {
+}
+
+// Changed hears of what a command did to the keyspace.
+func (c *conn) Changed(call *command.Call, changes []engine.Change) {
+}
+
+// Finished hears of a command's end.
+func (c *conn) Finished(call *command.Call, cmd *command.Command, args [][]byte, o command.Outcome) {
+}
