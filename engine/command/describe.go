@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"strings"
 
 	"terrace/codec"
@@ -11,17 +12,24 @@ func (cmd *Command) writeInfo(r *codec.Reply) {
 	r.Array(10)
 	r.BulkString(cmd.Name)
 	r.Int(int64(cmd.Arity))
-	flags := cmd.Flags.names()
-	if cmd.hasMovableKeys() {
-		flags = append(flags, "movablekeys")
+	writeStatusSet(r, cmd.flagNames())
+	keys := cmp.Or(cmd.shardChannels(), cmd.Keys)
+	r.Int(int64(keys.First))
+	r.Int(int64(keys.Last))
+	r.Int(int64(keys.Step))
+	categories, tips, specs := cmd.Categories(), cmd.tips(), cmd.keySpecs()
+	r.Set(len(categories))
+	for _, category := range categories {
+		r.Status("@" + category)
 	}
-	writeStatusSet(r, flags)
-	r.Int(int64(cmd.Keys.First))
-	r.Int(int64(cmd.Keys.Last))
-	r.Int(int64(cmd.Keys.Step))
-	writeStatusSet(r, cmd.categories())
-	r.Set(0) // tips for cluster clients
-	cmd.writeKeySpecs(r)
+	r.Set(len(tips))
+	for _, tip := range tips {
+		r.BulkString(tip)
+	}
+	r.Set(len(specs))
+	for _, spec := range specs {
+		spec.write(r)
+	}
 	if len(cmd.Subcommands) == 0 {
 		r.Set(0)
 		return
@@ -32,93 +40,25 @@ func (cmd *Command) writeInfo(r *codec.Reply) {
 	}
 }
 
-func (f Flags) names() (names []string) {
-	for bit, name := range []string{"write", "readonly", "denyoom", "admin", "noscript", "blocking", "loading", "stale", "fast", "no_auth",
-		"no_multi", "allow_busy", "pubsub", "skip_monitor", "skip_slowlog"} {
-		if f&(1<<bit) != 0 {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// categories derives the ACL categories, in Redis's order.
-func (cmd *Command) categories() (names []string) {
-	has := func(f Flags) bool { return cmd.Flags&f != 0 }
-	sorts := strings.HasPrefix(cmd.Name, "sort")
-	for _, category := range []struct {
-		name    string
-		applies bool
+// flagNames has Redis's order.
+func (cmd *Command) flagNames() (names []string) {
+	for _, f := range []struct {
+		flag Flags
+		name string
 	}{
-		{"@keyspace", cmd.Group == "generic" && cmd.Run != nil && !sorts || cmd.Group == "server" && has(Write|ReadOnly)},
-		{"@read", has(ReadOnly)},
-		{"@write", has(Write)},
-		{"@set", cmd.Group == "set" || sorts},
-		{"@sortedset", cmd.Group == "sorted-set" || sorts},
-		{"@list", cmd.Group == "list" || sorts},
-		{"@hash", cmd.Group == "hash"},
-		{"@string", cmd.Group == "string"},
-		{"@bitmap", cmd.Group == "bitmap"},
-		{"@hyperloglog", cmd.Group == "hyperloglog"},
-		{"@geo", cmd.Group == "geo"},
-		{"@stream", cmd.Group == "stream" && cmd.Run != nil},
-		{"@bloom", cmd.Group == "bf"},
-		{"@admin", has(Admin)},
-		{"@fast", has(Fast)},
-		{"@slow", !has(Fast)},
-		{"@blocking", has(Blocking)},
-		{"@dangerous", has(Admin | Dangerous)},
-		{"@connection", cmd.Group == "connection" && cmd.Run != nil || cmd.parentWord() == "command"},
+		{Write, "write"}, {ReadOnly, "readonly"}, {DenyOOM, "denyoom"}, {Admin, "admin"}, {PubSub, "pubsub"},
+		{NoScript, "noscript"}, {Blocking, "blocking"}, {Loading, "loading"}, {Stale, "stale"},
+		{SkipMonitor, "skip_monitor"}, {SkipSlowlog, "skip_slowlog"}, {Fast, "fast"}, {NoAuth, "no_auth"},
+		{Scripted, "no_mandatory_keys"}, {NoMulti, "no_multi"}, {AllowBusy, "allow_busy"},
 	} {
-		if category.applies {
-			names = append(names, category.name)
+		if cmd.Flags&f.flag != 0 {
+			names = append(names, f.name)
 		}
+	}
+	if cmd.hasMovableKeys() {
+		names = append(names, "movablekeys")
 	}
 	return names
-}
-
-func (cmd *Command) writeKeySpecs(r *codec.Reply) {
-	if !cmd.hasKeys() {
-		r.Set(0)
-		return
-	}
-	uses := strings.Split(cmd.KeyUse, ",")
-	r.Set(len(uses))
-	for i, use := range uses {
-		r.Map(3)
-		r.BulkString("flags")
-		writeStatusSet(r, strings.Fields(use))
-		// In a spec, the last key is counted from the first, or from the end.
-		first, last := cmd.Keys.First+i*cmd.Keys.Step, cmd.Keys.Last
-		if i < len(uses)-1 {
-			last = 0
-		} else if last > 0 {
-			last -= first
-		}
-		switch movable := cmd.hasMovableKeys() && (cmd.Keys.First == 0 || first > cmd.Keys.Last); {
-		case !movable:
-			writeSpec(r, "begin_search", "index", []string{"index"}, first)
-			writeSpec(r, "find_keys", "range", []string{"lastkey", "keystep", "limit"}, last, cmd.Keys.Step, 0)
-		case cmd.KeyCountAt > 0:
-			writeSpec(r, "begin_search", "index", []string{"index"}, cmd.KeyCountAt)
-			writeSpec(r, "find_keys", "keynum", []string{"keynumidx", "firstkey", "keystep"}, 0, 1, 1)
-		default: // clients then ask COMMAND GETKEYS
-			writeSpec(r, "begin_search", "unknown", nil)
-			writeSpec(r, "find_keys", "unknown", nil)
-		}
-	}
-}
-
-func writeSpec(r *codec.Reply, name, kind string, fields []string, values ...int) {
-	r.BulkString(name)
-	r.Map(2)
-	writeField(r, "type", kind)
-	r.BulkString("spec")
-	r.Map(len(fields))
-	for i, field := range fields {
-		r.BulkString(field)
-		r.Int(int64(values[i]))
-	}
 }
 
 // writeDocs appends a command's name and entry of COMMAND DOCS.

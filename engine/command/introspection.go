@@ -82,7 +82,7 @@ func parseListFilter(args [][]byte) (func(*Command) bool, error) {
 		return func(cmd *Command) bool { return codec.Match(args[2], []byte(cmd.Name), true) }, nil
 	case is(args[1], "aclcat"):
 		return func(cmd *Command) bool {
-			return slices.ContainsFunc(cmd.categories(), func(category string) bool { return is(args[2], category[1:]) })
+			return slices.ContainsFunc(cmd.Categories(), func(category string) bool { return is(args[2], category) })
 		}, nil
 	}
 	return nil, ErrSyntax
@@ -127,11 +127,7 @@ func (t *Table) keysOf(line [][]byte) (keys [][]byte, use string, err error) {
 	case err != nil:
 		return nil, "", Error("ERR Invalid number of arguments specified for command")
 	}
-	use = cmd.KeyUse
-	if cmd.vary != nil {
-		_, use = cmd.vary(line)
-	}
-	if keys = cmd.keys(line, &keys); len(keys) == 0 {
+	if keys, use = cmd.KeysOf(line, &keys); len(keys) == 0 && cmd.Flags&Scripted == 0 {
 		return nil, "", Error("ERR Invalid arguments specified for command")
 	}
 	return keys, use, nil

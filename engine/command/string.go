@@ -212,7 +212,7 @@ func varySet(args [][]byte) (engine.Access, string) {
 		return engine.Overwrite, "OW update"
 	}
 	switch o, _ := parseStringOptions(args[3:], setOptions); {
-	case o.has(optionGet):
+	case o.has(optionGet), is(o.deadline, "get"): // Redis checks permissions before the syntax
 		return engine.Write, "RW access update"
 	case o.has(needsOldValue):
 		return engine.Write, "OW update"

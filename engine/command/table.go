@@ -73,6 +73,17 @@ func (t *Table) number(cmd *Command) {
 // Rows returns every command and subcommand, each at its Index.
 func (t *Table) Rows() []*Command { return t.rows }
 
+// Row finds a command or "command|subcommand" by its real name, or returns nil.
+func (t *Table) Row(name string) *Command {
+	if i := slices.IndexFunc(t.rows, func(cmd *Command) bool { return cmd.Name == name }); i >= 0 {
+		return t.rows[i]
+	}
+	return nil
+}
+
+// Resolve finds a request's row, which is nil if there is none, and checks its arity.
+func (t *Table) Resolve(args [][]byte) (*Command, error) { return t.resolve(args) }
+
 // complete fills in what follows from a row.
 func (cmd *Command) complete() {
 	cmd.access = cmd.Flags.access()
@@ -169,11 +180,18 @@ func (cmd *Command) findSubcommand(word []byte) *Command {
 	return nil
 }
 
+// takePasswords names the commands whose arguments no error may repeat, even when the
+// command is renamed or missing.
+var takePasswords = []string{"auth", "hello", "acl", "config", "migrate"}
+
 // resolve finds the row for a request and checks its arity. The row is nil if
 // there is none.
 func (t *Table) resolve(args [][]byte) (*Command, error) {
 	cmd := t.find(args[0])
 	if cmd == nil {
+		if slices.ContainsFunc(takePasswords, func(name string) bool { return is(args[0], name) }) {
+			args = args[:1]
+		}
 		return nil, unknownCommand(args)
 	}
 	if len(cmd.Subcommands) > 0 && len(args) > 1 {

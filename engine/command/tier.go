@@ -9,7 +9,7 @@ func tierCommands() []Command {
 		Subcommands: []Command{
 			{Name: "where", Arity: 3, Flags: ReadOnly | Barrier | noTouch, Keys: secondArg, KeyUse: "RO", Run: tierWhere,
 				Syntax: "key", Summary: "Tell whether a key is in memory or only on disk."},
-			{Name: "demote", Arity: -3, Flags: moves, Keys: KeyRange{2, -1, 1}, KeyUse: "RO", Run: tierDemote,
+			{Name: "demote", Arity: -3, Flags: moves | Admin, Keys: KeyRange{2, -1, 1}, KeyUse: "RO", Run: tierDemote,
 				Syntax: "key [key ...]", Summary: "Move keys out of memory, and count those that left."},
 			{Name: "demoteall", Arity: 2, Flags: moves | Admin, Run: tierDemoteAll,
 				Summary: "Move the keys of every database out of memory, and count those that left."},

@@ -30,6 +30,13 @@ type Config struct {
 	RequirePass    string
 	Renames        [][2]string // rename-command's old and new names, in order
 
+	Users            []UserLine // as they were at the start
+	ACLFile          string
+	ACLPubSubDefault string
+	ACLLogMaxLen     int
+	EnableDebug      string // no, yes or local, like the next
+	EnableProtected  string
+
 	MaxClients             int
 	Timeout                int // seconds
 	TCPKeepAlive           int // seconds

@@ -41,9 +41,8 @@ var inert = slices.Concat(
 	rows(oneOf("user local0 local1 local2 local3 local4 local5 local6 local7"), fixed, `syslog-facility=local0`),
 	rows(listOf(integer(-2000, 2000)), live, `oom-score-adj-values="0 200 800"`),
 
-	// These guard commands and users that do not exist.
-	rows(oneOf("no yes local"), fixed, `enable-protected-configs=no enable-debug-command=no enable-module-command=no`),
-	rows(oneOf("allchannels resetchannels"), live, `acl-pubsub-default=resetchannels`),
+	// Guards.
+	rows(oneOf("no yes local"), fixed, `enable-module-command=no`),
 	rows(oneOf("no yes clients"), live, `sanitize-dump-payload=no`),
 	rows(yesNo, fixed|hidden, `lua-enable-deprecated-api|lua-enable-insecure-api=no`),
 
@@ -71,7 +70,7 @@ var inert = slices.Concat(
 	// Scripts and diagnostics.
 	rows(yesNo, live, `latency-tracking=yes`),
 	rows(listOf(percentile), live, `latency-tracking-info-percentiles="50 99 99.9"`),
-	rows(largeCount, live, `busy-reply-threshold|lua-time-limit=5000 acllog-max-len=128
+	rows(largeCount, live, `busy-reply-threshold|lua-time-limit=5000
 		slowlog-max-len|commandlog-slow-execution-max-len=128 slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128
 		commandlog-large-request-max-len=128 commandlog-large-reply-max-len=128`),
 	rows(integer(-1, math.MaxInt64), live, `slowlog-log-slower-than|commandlog-execution-slower-than=10000

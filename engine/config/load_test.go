@@ -1,7 +1,6 @@
 package config
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -44,10 +43,6 @@ func get(t testing.TB, s *Store, name string) string {
 	return found[0][1]
 }
 
-func userLine(password string) string {
-	return fmt.Sprintf("user default on sanitize-payload #%x ~* &* +@all\n", sha256.Sum256([]byte(password)))
-}
-
 func TestDefaults(t *testing.T) {
 	s, err := Load(nil)
 	require.NoError(t, err)
@@ -58,6 +53,7 @@ func TestDefaults(t *testing.T) {
 	require.LessOrEqual(t, got.MaxMemory, int64(memory.TotalMemory()/2))
 	require.Equal(t, Config{
 		Bind: []string{"127.0.0.1", "-::1"}, Port: 6379, ProtectedMode: true,
+		ACLPubSubDefault: "resetchannels", ACLLogMaxLen: 128, EnableDebug: "no", EnableProtected: "no",
 		MaxClients: 10000, TCPKeepAlive: 300, ProtoMaxBulkLen: 512 << 20, ClientQueryBufferLimit: 1 << 30,
 		OutputLimits: OutputLimits{Replica: OutputLimit{256 << 20, 64 << 20, 60}, PubSub: OutputLimit{32 << 20, 8 << 20, 60}},
 		Dir:          dir, DBFilename: "dump.rdb", AppendDirname: "appendonlydir", AppendFilename: "appendonly.aof",
@@ -86,6 +82,11 @@ protected-mode no
 requirepass "a b\x00\"c"
 rename-command FLUSHALL ""
 rename-command CONFIG 'my config'
+aclfile u.acl
+acl-pubsub-default allchannels
+acllog-max-len 6
+enable-debug-command local
+enable-protected-configs yes
 maxclients 7
 timeout 8
 tcp-keepalive 9
@@ -127,6 +128,7 @@ debug-demote-interval 15
 	require.Equal(t, &Config{
 		File: dir + "/a.conf", Bind: []string{"*", "-::*"}, Port: 7000, UnixSocket: dir + "/db/s.sock", UnixSocketPerm: 0o770,
 		RequirePass: "a b\x00\"c", Renames: [][2]string{{"FLUSHALL", ""}, {"CONFIG", "my config"}},
+		ACLFile: dir + "/db/u.acl", ACLPubSubDefault: "allchannels", ACLLogMaxLen: 6, EnableDebug: "local", EnableProtected: "yes",
 		MaxClients: 7, Timeout: 8, TCPKeepAlive: 9, ProtoMaxBulkLen: 2 << 20, ClientQueryBufferLimit: 3e6,
 		OutputLimits: OutputLimits{OutputLimit{1 << 30, 1000, 11}, OutputLimit{5, 5, 5}, OutputLimit{32 << 20, 8 << 20, 60}},
 		Dir:          dir + "/db", DBFilename: "a.rdb", AppendDirname: "b", AppendFilename: "c.aof",
@@ -243,7 +245,7 @@ func TestErrorsNeverShowAPassword(t *testing.T) {
 	for _, line := range []string{
 		"requirepass hunter2 b", `requirepass "hunter2`, "requirpass hunter2", "requirepass=hunter2 a b", "requirepasshunter2",
 		`"RequirePass" a hunter2`, "password hunter2", "pass: hunter2", "port 1 requirepass hunter2", "primaryauth a hunter2",
-		"user bob on >hunter2", "usr bob on >hunter2", "tls-key-file-pass hunter2", "rename-command CONFIG hunter2 a",
+		"usr bob on >hunter2", "tls-key-file-pass hunter2", "rename-command CONFIG hunter2 a",
 		"loadmodule a.so token hunter2", "sentinel auth-pass a hunter2",
 	} {
 		_, fromFile := loadText(line)
@@ -285,13 +287,9 @@ func TestSettingsOfOtherVersionsLoad(t *testing.T) {
 
 func TestWhatCannotBeIgnoredStopsTheStart(t *testing.T) {
 	for _, text := range []string{
-		"aclfile users.acl", "tls-port 6380", "tls-cert-file a.crt", "tls-auth-clients yes", "tls-replication yes",
+		"tls-port 6380", "tls-cert-file a.crt", "tls-auth-clients yes", "tls-replication yes",
 		"replicaof localhost 1", "slaveof localhost 1", "cluster-enabled yes", "loadmodule a.so", "min-slaves-to-write 1",
-		"unixsocketgroup staff", "socket-mark-id 1", "rdma-port 1", "import-mode yes",
-		"user", "user bob on nopass ~* &* +@all", "user Default on nopass ~* &* +@all", "user default off nopass ~* &* +@all",
-		"user default on ~* &* +@all", "user default on nopass ~a* &* +@all", "user default on nopass ~* &* +@all -flushall",
-		"user default on nopass ~* &* db=0 +@all", "user default on >a ~* &* +@all",
-		userLine(""), userLine("a"), userLine("a") + "requirepass b", "user default on nopass #00 ~* &* +@all",
+		"unixsocketgroup staff", "socket-mark-id 1", "rdma-port 1", "import-mode yes", "user bob\naclfile users.acl",
 	} {
 		_, err := loadText(text)
 		require.ErrorContains(t, err, "standard input:1: ", text)
@@ -299,15 +297,11 @@ func TestWhatCannotBeIgnoredStopsTheStart(t *testing.T) {
 	}
 	for _, text := range []string{
 		`aclfile ""`, "tls-port 0", "tls-cluster no", "replicaof NO ONE", "cluster-enabled no", "min-replicas-to-write 0",
-		"cluster-enabled yes\ncluster-enabled no", "user default on nopass ~* &* +@all",
-		"user default on nopass sanitize-payload ~* &* alldbs +@all", userLine("a") + "requirepass a",
+		"cluster-enabled yes\ncluster-enabled no",
 	} {
 		_, err := loadText(text)
 		require.NoError(t, err, text)
 	}
-	s, err := loadText("requirepass a\nuser default on nopass ~* &* +@all")
-	require.NoError(t, err)
-	require.Equal(t, "a", s.Current().RequirePass)
 }
 
 func TestInclude(t *testing.T) {
@@ -316,14 +310,14 @@ func TestInclude(t *testing.T) {
 		"one.conf", "hz 2\ntimeout 2\n",
 		"d[1]/20.conf", "port 20\n", "d[1]/10.conf", "port 10\nmaxclients 10\n", "d[1]/.old.conf", "junk", "d[1]/x.conf", "junk",
 		"loop.conf", "include back.conf", "back.conf", "\ninclude ./loop.conf",
-		"bad.conf", "include absent.conf", "guarded.conf", "include acl.conf", "acl.conf", "aclfile users.acl")
+		"bad.conf", "include absent.conf", "guarded.conf", "include cluster.conf", "cluster.conf", "cluster-enabled yes")
 	c := mustLoad(t, dir, "a.conf").Current()
 	require.Equal(t, []int{2, 3, 20, 10}, []int{c.Hz, c.Timeout, c.Port, c.MaxClients})
 
 	for file, want := range map[string]string{
 		"loop.conf":    `back.conf:2: "include ./loop.conf": ` + dir + "/loop.conf includes itself",
 		"bad.conf":     `bad.conf:1: "include absent.conf": can't read the config file`,
-		"guarded.conf": `acl.conf:1: "aclfile users.acl": ACL users are not supported`,
+		"guarded.conf": `cluster.conf:1: "cluster-enabled yes": cluster mode is not supported`,
 	} {
 		_, err := load(dir, nil, []string{file})
 		require.ErrorContains(t, err, want)

@@ -15,8 +15,8 @@ type loader struct {
 	workDir string
 	values  values
 	renames [][2]string
-	given   []directive   // the last directive for each setting
-	users   []directive   // the user lines
+	given   []directive // the last directive for each setting
+	users   []UserLine
 	reading []os.FileInfo // the chain of includes being read
 }
 
@@ -77,7 +77,7 @@ func (l *loader) apply(d directive) error {
 		}
 		l.renames = append(l.renames, [2]string(d.args))
 	case "user":
-		l.users = append(l.users, d)
+		return l.addUser(d)
 	case "loadmodule":
 		return errors.New(noModules)
 	case "sentinel":
@@ -147,16 +147,7 @@ func (l *loader) checkEnforced() error {
 			return d.fail(errors.New(s.missing))
 		}
 	}
-	for _, d := range l.users {
-		credential, ok := defaultUser(d.args)
-		if !ok {
-			return d.fail(errors.New(noUsers))
-		}
-		if !l.values.enforces(credential) {
-			return d.fail(errors.New("the default user's password differs from requirepass: remove this line, and set requirepass"))
-		}
-	}
-	return nil
+	return l.checkUserSource()
 }
 
 // inert returns the names, as they were spelled, of the given settings that have no effect.

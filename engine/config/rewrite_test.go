@@ -52,10 +52,6 @@ func TestRewrite(t *testing.T) {
 			after: mark + "client-output-buffer-limit normal 1mb 1000 3\n" +
 				"client-output-buffer-limit slave 256mb 64mb 60\nclient-output-buffer-limit pubsub 32mb 8mb 60\n",
 		},
-		"the old password's user line goes": {
-			before: "requirepass old\n" + userLine("old"), set: []string{"requirepass", "new"},
-			after: "requirepass new\n",
-		},
 		"a flag turned off what the file asks for": {
 			before: "replicaof localhost 1\n", flags: []string{"--replicaof", "no", "one"},
 			after: "replicaof no one\n",
@@ -66,7 +62,7 @@ func TestRewrite(t *testing.T) {
 			s := mustLoad(t, dir, append([]string{"a.conf"}, c.flags...)...)
 			require.NoError(t, set(s, c.set...))
 			for range 2 {
-				require.NoError(t, s.Rewrite())
+				require.NoError(t, s.Rewrite(nil))
 				require.Equal(t, c.after, contents(t, dir+"/a.conf"))
 			}
 			again := mustLoad(t, dir, "a.conf")
@@ -82,7 +78,7 @@ func TestRewriteReplacesTheFileBehindALinkAndKeepsItsMode(t *testing.T) {
 	require.NoError(t, os.Chmod(target, 0o664))
 	require.NoError(t, os.Symlink(target, dir+"/link.conf"))
 	require.NoError(t, os.Link(target, dir+"/old.conf"))
-	require.NoError(t, mustLoad(t, dir, "link.conf", "--hz", "2").Rewrite())
+	require.NoError(t, mustLoad(t, dir, "link.conf", "--hz", "2").Rewrite(nil))
 
 	require.Equal(t, "hz 2\n", contents(t, target))
 	require.Equal(t, "hz 1\n", contents(t, dir+"/old.conf"), "the old file must not be written in place")
@@ -98,7 +94,7 @@ func TestRewriteRestoresARemovedFile(t *testing.T) {
 	dir := folderWith(t, "a.conf", "requirepass a\nrename-command KEYS \"\"\n")
 	s := mustLoad(t, dir, "a.conf")
 	require.NoError(t, os.Remove(dir+"/a.conf"))
-	require.NoError(t, s.Rewrite())
+	require.NoError(t, s.Rewrite(nil))
 	require.Equal(t, s.Current(), mustLoad(t, dir, "a.conf").Current())
 	info, err := os.Stat(dir + "/a.conf")
 	require.NoError(t, err)
@@ -106,32 +102,30 @@ func TestRewriteRestoresARemovedFile(t *testing.T) {
 }
 
 func TestRewriteRefusesToWriteWhatWouldNotLoadBack(t *testing.T) {
-	require.EqualError(t, mustLoad(t, "/cwd").Rewrite(), "The server is running without a config file")
+	require.EqualError(t, mustLoad(t, "/cwd").Rewrite(nil), "The server is running without a config file")
 
-	dir := folderWith(t, "a.conf", "", "user.conf", userLine("old"), "d/rename.inc", "rename-command KEYS \"\"\n")
+	dir := folderWith(t, "a.conf", "", "d/rename.inc", "rename-command KEYS \"\"\n")
 	s := mustLoad(t, dir, "a.conf", "--dir", "e")
 	for edited, want := range map[string]string{
 		"hzz 1\n":                "did you mean hz?",
-		"user bob on nopass\n":   "ACL users are not supported",
-		"include user.conf\n":    "password differs from requirepass",
 		"dir d\ninclude *.inc\n": "give include absolute paths",
 	} {
 		require.NoError(t, os.WriteFile(dir+"/a.conf", []byte(edited), 0o600))
-		err := s.Rewrite()
+		err := s.Rewrite(nil)
 		require.ErrorContains(t, err, "Rewriting config file: ")
 		require.ErrorContains(t, err, want)
 		require.Equal(t, edited, contents(t, dir+"/a.conf"))
 	}
 	require.NoError(t, os.Remove(dir+"/a.conf"))
 	require.NoError(t, os.Mkdir(dir+"/a.conf", 0o700))
-	require.ErrorContains(t, s.Rewrite(), "not a regular file")
+	require.ErrorContains(t, s.Rewrite(nil), "not a regular file")
 }
 
 // FuzzParse checks that any text is refused on one line, or else loads, and
 // that any change to it can be written out and read back.
 func FuzzParse(f *testing.F) {
 	f.Add("port 1\r\n# a\nsave 1 2\nsave\nbind '::1' \"-*\"", "requirepass", "a \"b\"\n")
-	f.Add("\xef\xbb\xbfrequirepass a\n"+userLine("a"), "requirepass", "")
+	f.Add("\xef\xbb\xbfrequirepass a\nuser bob on >a", "requirepass", "")
 	f.Add("client-output-buffer-limit replica 1k 2MB 3", "client-output-buffer-limit", "normal 1 2 3")
 	f.Add("maxmemory-clients 5%\rreplicaof no one\rdir a", "latency-tracking-info-percentiles", "1e1 .5")
 	f.Add("rename-command a \"\\x00\"\nunixsocketperm 07", "maxmemory", "1G")
@@ -154,7 +148,7 @@ func FuzzParse(f *testing.F) {
 		_ = set(s, name, value)
 		for _, start := range [][]string{lines, nil} {
 			d := &draft{workDir: "/cwd", lines: start, newline: "\n"}
-			require.NoError(t, d.update(s.current.Load().values))
+			require.NoError(t, d.update(s.current.Load().values, nil))
 			again, err := loadText(strings.Join(d.lines, ""))
 			require.NoError(t, err)
 			require.Equal(t, s.Get("*"), again.Get("*"))

@@ -35,7 +35,7 @@ type traits uint8
 
 const (
 	fixed     traits = 1 << iota // CONFIG SET cannot change it
-	protected                    // likewise, with Redis's other error text
+	protected                    // only enable-protected-configs lets it
 	hidden                       // CONFIG GET patterns skip it
 	secret                       // errors never show its value
 	vital                        // ignoring it would open access or break a promise
@@ -91,11 +91,31 @@ var effective = []*setting{{
 }, {
 	name: "protected-mode", initial: "yes", kind: yesNo,
 	field: func(c *Config) any { return &c.ProtectedMode },
-	doc:   "Serve only local clients while no password is set.",
+	doc:   "Serve only local clients while the default user needs no password.",
 }, {
 	name: "requirepass", kind: anyText, traits: secret,
 	field: func(c *Config) any { return &c.RequirePass },
-	doc:   "The password that clients must give with AUTH.",
+	doc:   "The default user's password.",
+}, {
+	name: "aclfile", kind: anyText, traits: fixed,
+	field: func(c *Config) any { return &c.ACLFile },
+	doc:   "A file of users, in place of `user` lines.",
+}, {
+	name: "acl-pubsub-default", initial: "resetchannels", kind: oneOf("allchannels resetchannels"),
+	field: func(c *Config) any { return &c.ACLPubSubDefault },
+	doc:   "The channels that a new user or selector starts with: `allchannels`, or `resetchannels` for none.",
+}, {
+	name: "acllog-max-len", initial: "128", kind: largeCount,
+	field: func(c *Config) any { return &c.ACLLogMaxLen },
+	doc:   "The most entries in `ACL LOG`.",
+}, {
+	name: "enable-debug-command", initial: "no", kind: oneOf("no yes local"), traits: fixed,
+	field: func(c *Config) any { return &c.EnableDebug },
+	doc:   "Who may use `DEBUG`: `no` one, all clients (`yes`), or `local` ones.",
+}, {
+	name: "enable-protected-configs", initial: "no", kind: oneOf("no yes local"), traits: fixed,
+	field: func(c *Config) any { return &c.EnableProtected },
+	doc:   "Who may change `dbfilename` with `CONFIG SET`, likewise.",
 }, {
 	name: "maxclients", initial: "10000", kind: integer(1, math.MaxUint32),
 	field: func(c *Config) any { return &c.MaxClients },
@@ -248,6 +268,7 @@ func Usage() string {
 	for _, s := range effective {
 		fmt.Fprintf(&text, "  --%s %s\n        %s\n", s.name, s.kind.write(s.initial)[0], strings.ReplaceAll(s.doc, "`", ""))
 	}
+	text.WriteString("  --user NAME [RULE ...]\n        Define a user, as ACL SETUSER does.\n")
 	text.WriteString("  --rename-command NAME NEW-NAME\n        Rename a command; \"\" disables it.\n")
 	text.WriteString("  --include PATH\n        Read more config files; PATH may be a glob.\n")
 	return text.String()

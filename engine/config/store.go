@@ -18,6 +18,7 @@ type Store struct {
 	workDir    string
 	file       string
 	renames    [][2]string
+	users      []UserLine
 	inert      []string
 	autoMemory int64
 
@@ -66,19 +67,19 @@ func load(workDir string, stdin io.Reader, args []string) (*Store, error) {
 	if err := l.checkEnforced(); err != nil {
 		return nil, err
 	}
-	s := &Store{workDir: workDir, file: file, renames: l.renames, inert: l.inert(), autoMemory: automaticMemory()}
+	s := &Store{workDir: workDir, file: file, renames: l.renames, users: l.users, inert: l.inert(), autoMemory: automaticMemory()}
 	s.publish(l.values)
 	return s, nil
 }
 
 func (s *Store) publish(v values) {
-	next := &snapshot{values: v, config: Config{File: s.file, Renames: s.renames}}
+	next := &snapshot{values: v, config: Config{File: s.file, Renames: s.renames, Users: s.users}}
 	c := &next.config
 	for _, row := range effective {
 		assign(row.field(c), v.of(row))
 	}
 	c.Dir = absolute(s.workDir, c.Dir)
-	for _, path := range []*string{&c.UnixSocket, &c.PidFile, &c.LogFile} {
+	for _, path := range []*string{&c.UnixSocket, &c.PidFile, &c.LogFile, &c.ACLFile} {
 		*path = v.path(s.workDir, *path)
 	}
 	if c.MaxMemory == 0 {
@@ -133,7 +134,14 @@ func (s *Store) Get(patterns ...string) [][2]string {
 // errors are Redis's, without "ERR ". On success it passes the new settings to
 // apply, if that is not nil, before any other change can happen; apply must
 // not call Set or Rewrite.
-func (s *Store) Set(pairs [][2]string, apply func(*Config)) error {
+func (s *Store) Set(pairs [][2]string, apply func(*Config)) error { return s.set(pairs, false, apply) }
+
+// SetProtected is Set for a client that may change protected settings too.
+func (s *Store) SetProtected(pairs [][2]string, apply func(*Config)) error {
+	return s.set(pairs, true, apply)
+}
+
+func (s *Store) set(pairs [][2]string, trusted bool, apply func(*Config)) error {
 	// Redis reports a bad name before any bad value.
 	var names []string
 	for _, pair := range pairs {
@@ -143,7 +151,7 @@ func (s *Store) Set(pairs [][2]string, apply func(*Config)) error {
 			return redisError("Unknown option or number of arguments for CONFIG SET - '" + pair[0] + "'")
 		case row.is(fixed):
 			return setFailed(pair[0], "can't set immutable config")
-		case row.is(protected):
+		case row.is(protected) && !trusted:
 			return setFailed(pair[0], "can't set protected config")
 		case slices.Contains(names, name):
 			return setFailed(pair[0], "duplicate parameter")
@@ -162,6 +170,12 @@ func (s *Store) Set(pairs [][2]string, apply func(*Config)) error {
 		}
 		if row.lacks(value) {
 			return setFailed(name, row.missing)
+		}
+		if name == "dir" {
+			if absolute(s.Current().Dir, value) != s.Current().Dir {
+				return setFailed(name, "an open store cannot move: stop the server, move the folder, and start with the new dir")
+			}
+			continue
 		}
 		next[row] = value
 	}

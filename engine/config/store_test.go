@@ -98,7 +98,7 @@ func TestConcurrentSetsLoseNothing(t *testing.T) {
 				assert.NoError(t, set(s, name, strconv.Itoa(i)))
 				assert.Equal(t, [][2]string{{name, strconv.Itoa(i)}}, s.Get(name))
 			}
-			assert.NoError(t, s.Rewrite())
+			assert.NoError(t, s.Rewrite(nil))
 		})
 	}
 	group.Wait()

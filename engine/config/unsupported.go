@@ -1,15 +1,9 @@
 package config
 
-import (
-	"crypto/sha256"
-	"fmt"
-	"slices"
-	"strings"
-)
+import "slices"
 
 // What to tell someone who asks for a feature that does not exist.
 const (
-	noUsers    = "ACL users are not supported: remove this setting, and control access with requirepass and rename-command"
 	noModules  = "modules are not supported: remove this setting"
 	noSentinel = "this server cannot run as a Sentinel: give it a server's config file"
 )
@@ -18,7 +12,6 @@ const (
 // CONFIG SET refuses to turn one on. In a file or a flag the vital ones stop
 // the start, and the others are inert.
 var unsupported = slices.Concat(
-	missing(noUsers, rows(anyText, vital|fixed, `aclfile`)),
 	missing("TLS is not supported: remove the tls-* settings, and put a TLS proxy in front of a loopback port or Unix socket",
 		rows(portNumber, vital, `tls-port=0`),
 		rows(yesNo, vital, `tls-cluster=no tls-replication=no tls-prefer-server-ciphers=no tls-session-caching=yes`),
@@ -70,31 +63,4 @@ func missing(advice string, groups ...[]*setting) []*setting {
 		s.missing = advice
 	}
 	return all
-}
-
-// defaultUser recognizes the arguments of the user line that Redis's CONFIG
-// REWRITE adds, which gives the default user every right. The credential is
-// "nopass" or a password's hash.
-func defaultUser(args []string) (credential string, ok bool) {
-	if len(args) == 0 || args[0] != "default" {
-		return "", false
-	}
-	var rules []string
-	for _, rule := range args[1:] {
-		switch rule = strings.ToLower(rule); {
-		case rule == "sanitize-payload", rule == "alldbs":
-		case credential == "" && (rule == "nopass" || strings.HasPrefix(rule, "#")):
-			credential = rule
-		default:
-			rules = append(rules, rule)
-		}
-	}
-	slices.Sort(rules)
-	return credential, credential != "" && slices.Equal(rules, []string{"&*", "+@all", "on", "~*"})
-}
-
-// enforces reports whether requirepass asks at least for the default user's credential.
-func (v values) enforces(credential string) bool {
-	password := v.of(byName["requirepass"])
-	return credential == "nopass" || password != "" && credential == fmt.Sprintf("#%x", sha256.Sum256([]byte(password)))
 }

@@ -84,7 +84,7 @@ func configSet(call *command.Call) error {
 	}
 	// The server's own settings need no applying: it reads them at each use.
 	c := connOf(call)
-	err := c.server.config.Set(pairs, func(cfg *config.Config) { c.server.engine.Configure(engineSettings(cfg)) })
+	err := c.setSettings(pairs, func(cfg *config.Config) { c.server.engine.Configure(engineSettings(cfg)) })
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,8 @@ func configSet(call *command.Call) error {
 }
 
 func configRewrite(call *command.Call) error {
-	if err := connOf(call).server.config.Rewrite(); err != nil {
+	s := connOf(call).server
+	if err := s.config.Rewrite(s.userChanges()); err != nil {
 		return err
 	}
 	call.Reply.OK()

@@ -196,7 +196,7 @@ func (c *conn) describe(out *strings.Builder, now time.Time) {
 	fmt.Fprintf(out, "rbs=%d rbp=%[1]d obl=0 oll=0 omem=%d tot-mem=%d events=%s ",
 		s.outputCap, backlog, s.inputCap+s.outputCap, events)
 	fmt.Fprintf(out, "cmd=%s user=%s redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
-		last, defaultUser, protocolVersion(s.resp3), s.libName, s.libVersion)
+		last, c.userName(), protocolVersion(s.resp3), s.libName, s.libVersion)
 }
 
 func seconds(d time.Duration) int64 { return int64(d / time.Second) }
@@ -264,10 +264,7 @@ func (c *conn) killFilter(name string, value []byte) (clientFilter, error) {
 		normal, err := isNormalType(value)
 		return func(*conn) bool { return normal }, err
 	case "user":
-		if string(value) != defaultUser {
-			return nil, command.Error(fmt.Sprintf("ERR No such user '%s'", value))
-		}
-		return func(*conn) bool { return true }, nil
+		return c.server.userFilter(value)
 	case "skipme":
 		if skip := keyword(value); skip == "yes" || skip == "no" {
 			return func(other *conn) bool { return other != c || skip == "no" }, nil

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"terrace/codec"
+	"terrace/engine/acl"
 	"terrace/engine/command"
 	"terrace/engine/config"
 )
@@ -45,6 +46,7 @@ type conn struct {
 	maxRequest  int64
 	loggedIn    bool // by AUTH, or by connecting when there was no password
 	askedToStop bool
+	checkedKeys [][]byte // scratch for the user's checks
 
 	// output is held from the start of a pipeline until its replies have left, so that
 	// pushes come neither inside them nor ahead of them. The courier only tries it.
@@ -54,6 +56,7 @@ type conn struct {
 	topics subscriber
 
 	speaksRESP3  atomic.Bool
+	account      atomic.Pointer[acl.Account]
 	killed       atomic.Bool
 	running      atomic.Bool // in a command, which does not count as being idle
 	blocked      atomic.Bool
@@ -76,7 +79,8 @@ func newConn(s *Server, socket net.Conn, cfg *config.Config) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{server: s, socket: socket, raw: raw, created: s.now(), loggedIn: cfg.RequirePass == ""}
+	c := &conn{server: s, socket: socket, raw: raw, created: s.now()}
+	c.logOut()
 	if err := raw.Control(func(fd uintptr) { c.fd = int(fd) }); err != nil {
 		return nil, err
 	}
@@ -217,7 +221,7 @@ func (c *conn) parse(in []byte) (used int, full bool, err error) {
 // applySettings brings the connection in line with the current settings.
 func (c *conn) applySettings() {
 	cfg := c.server.config.Current()
-	c.call.Authenticated = c.loggedIn || cfg.RequirePass == ""
+	c.call.Authenticated = c.authenticated()
 	c.parser.Unauthenticated = !c.call.Authenticated
 	c.call.MaxBulk, c.parser.MaxBulk = cfg.ProtoMaxBulkLen, cfg.ProtoMaxBulkLen
 	c.maxRequest = cfg.ClientQueryBufferLimit

@@ -1,16 +1,13 @@
 package server
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"fmt"
 	"strings"
 
 	"terrace/codec"
+	"terrace/engine/acl"
 	"terrace/engine/command"
 )
-
-const defaultUser = "default"
 
 func connectionCommands() []command.Command {
 	const flags = command.NoScript | command.Loading | command.Stale | command.Fast | command.NoAuth | command.AllowBusy | command.Barrier
@@ -59,7 +56,7 @@ func hello(call *command.Call) error {
 		}
 	}
 	if credentials != nil {
-		if err := c.logIn(credentials[0], credentials[1]); err != nil {
+		if err := c.logIn(call, credentials[0], credentials[1]); err != nil {
 			return err
 		}
 	}
@@ -102,34 +99,20 @@ func protocolVersion(resp3 bool) int {
 
 // AUTH [username] password
 func auth(call *command.Call) error {
-	c, user := connOf(call), []byte(defaultUser)
+	c, user := connOf(call), []byte(acl.DefaultName)
 	switch {
 	case len(call.Args) > 3:
 		return command.ErrSyntax
 	case len(call.Args) == 3:
 		user = call.Args[1]
-	case c.server.config.Current().RequirePass == "":
+	case c.server.users.Default().User().NoPassword():
 		return command.Error("ERR AUTH <password> called without any password configured for the default user. " +
 			"Are you sure your configuration is correct?")
 	}
-	if err := c.logIn(user, call.Args[len(call.Args)-1]); err != nil {
+	if err := c.logIn(call, user, call.Args[len(call.Args)-1]); err != nil {
 		return err
 	}
 	call.Reply.OK()
-	return nil
-}
-
-// logIn checks the credentials. A failure leaves an earlier login in force.
-func (c *conn) logIn(user, password []byte) error {
-	required := c.server.config.Current().RequirePass
-	// Comparing digests keeps the length secret too.
-	got, want := sha256.Sum256(password), sha256.Sum256([]byte(required))
-	matches := subtle.ConstantTimeCompare(got[:], want[:]) == 1
-	if string(user) != defaultUser || (required != "" && !matches) {
-		c.server.count(&c.server.stats.authFailures)
-		return command.Error("WRONGPASS invalid username-password pair or user is disabled.")
-	}
-	c.loggedIn, c.call.Authenticated = true, true
 	return nil
 }
 
@@ -142,7 +125,7 @@ func reset(call *command.Call) error {
 	call.Reply.RESP3 = false
 	// The library at the other end is still the same one.
 	c.setIdentity(func(id *identity) { id.name, id.noTouch = "", false })
-	c.loggedIn = c.server.config.Current().RequirePass == ""
+	c.logOut()
 	call.Authenticated = c.loggedIn
 	call.Reply.Status("RESET")
 	return nil

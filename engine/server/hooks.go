@@ -10,6 +10,11 @@ import (
 
 // Permit decides whether a command may run.
 func (c *conn) Permit(call *command.Call, cmd *command.Command, args [][]byte) error {
+	if u := c.user(); !u.Unrestricted() {
+		if err := c.authorize(call, u, cmd, args); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -23,4 +28,7 @@ func (c *conn) Changed(call *command.Call, changes []engine.Change) {
 
 // Finished hears of a command's end.
 func (c *conn) Finished(call *command.Call, cmd *command.Command, args [][]byte, o command.Outcome) {
+	if o.Error == "" && cmd.Flags&command.PubSub != 0 {
+		c.confirmSubscription(cmd, args)
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"terrace/engine"
+	"terrace/engine/acl"
 	"terrace/engine/command"
 	"terrace/engine/config"
 )
@@ -234,7 +235,10 @@ func (r *report) statsSection() {
 	r.field("client_query_buffer_limit_disconnections", r.stats.queryLimitCloses)
 	r.field("client_output_buffer_limit_disconnections", r.stats.outputLimitCloses)
 	r.field("client_output_spools", r.stats.spools)
-	r.field("acl_access_denied_auth", r.stats.authFailures)
+	r.field("acl_access_denied_auth", r.stats.denied[acl.DeniedAuth])
+	r.field("acl_access_denied_cmd", r.stats.denied[acl.DeniedCommand])
+	r.field("acl_access_denied_key", r.stats.denied[acl.DeniedKey])
+	r.field("acl_access_denied_channel", r.stats.denied[acl.DeniedChannel])
 }
 
 func (r *report) replicationSection() {

@@ -181,7 +181,7 @@ func (s *Server) register(c *conn, cfg *config.Config) (refusal string) {
 	switch {
 	case len(s.conns) >= cfg.MaxClients:
 		refusal = tooManyClientsReply
-	case cfg.ProtectedMode && cfg.RequirePass == "" && !isLocal(c.socket.RemoteAddr()):
+	case cfg.ProtectedMode && s.users.Default().User().NoPassword() && !isLocal(c.socket.RemoteAddr()):
 		refusal = protectedModeReply
 	}
 	if refusal != "" {

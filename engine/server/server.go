@@ -26,6 +26,7 @@ import (
 
 	"terrace/aof"
 	"terrace/engine"
+	"terrace/engine/acl"
 	"terrace/engine/command"
 	"terrace/engine/config"
 )
@@ -66,6 +67,10 @@ type Server struct {
 	replID                   string
 	started                  time.Time
 
+	users     *acl.Registry
+	refusals  acl.Log
+	aclFileMu sync.Mutex // orders the loads and saves
+
 	stopping   chan struct{}  // closed when Close begins
 	background sync.WaitGroup // the accept loops and housekeeping
 	serving    sync.WaitGroup // the connections
@@ -91,7 +96,7 @@ func Start(o Options) (*Server, error) {
 		config:      o.Config,
 		logger:      cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		now:         o.Now,
-		table:       command.NewTable(connectionCommands(), clientCommands(), adminCommands(), pubsubCommands()),
+		table:       command.NewTable(connectionCommands(), clientCommands(), adminCommands(), aclCommands(), pubsubCommands()),
 		runID:       randomID(),
 		replID:      randomID(),
 		readerTurns: make(chan struct{}, turns),
@@ -123,6 +128,10 @@ func Start(o Options) (*Server, error) {
 func (s *Server) open(o Options) (err error) {
 	cfg := s.config.Current()
 	if err := s.listen(cfg, o.Listener); err != nil {
+		return err
+	}
+	s.users = acl.NewRegistry(s.table.Rows())
+	if err := s.loadUsers(cfg); err != nil {
 		return err
 	}
 	for _, rename := range cfg.Renames {

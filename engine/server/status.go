@@ -3,6 +3,7 @@ package server
 import (
 	"time"
 
+	"terrace/engine/acl"
 	"terrace/engine/command"
 )
 
@@ -74,7 +75,8 @@ func (c *conn) setIdentity(change func(*identity)) {
 type serverStats struct {
 	accepted, rejected                  int64
 	queryLimitCloses, outputLimitCloses int64
-	authFailures, spools                int64
+	spools                              int64
+	denied                              [acl.DeniedAuth + 1]int64 // by reason
 	peakMemory                          int64
 
 	// offset turns the traffic of the open connections into the total: it holds
