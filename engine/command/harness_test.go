@@ -153,14 +153,18 @@ func listing(folder fs.FS) (files []string) {
 // startWithFailingTables starts a server on which one kind of operation fails
 // for the disk tier's tables, whenever the switch is on.
 func startWithFailingTables(t *testing.T, kind errorfs.OpKind, args ...string) (*servertest.Server, *atomic.Bool) {
+	return startWithFailingTablesAnd(t, server.Options{}, kind, args...)
+}
+
+func startWithFailingTablesAnd(t *testing.T, o server.Options, kind errorfs.OpKind, args ...string) (*servertest.Server, *atomic.Bool) {
 	failing := new(atomic.Bool)
-	disk := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	o.FS = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if failing.Load() && op.Kind == kind && strings.HasSuffix(op.Path, ".sst") {
 			return errorfs.ErrInjected
 		}
 		return nil
 	}))
-	s := servertest.StartWith(t, server.Options{FS: disk}, append(args, "--disk-direct-io", "no")...)
+	s := servertest.StartWith(t, o, append(args, "--disk-direct-io", "no")...)
 	t.Cleanup(func() { failing.Store(false) })
 	return s, failing
 }

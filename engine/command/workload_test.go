@@ -177,9 +177,11 @@ func testWorkload(t *testing.T, families ...*family) {
 	}
 }
 
+var allFamilies = []*family{&stringFamily, &bitmapFamily, &hyperLogLogFamily, &listFamily, &hashFamily, &setFamily,
+	&zsetFamily, &algebraFamily, &geoFamily, &streamFamily, &sortFamily}
+
 // Here every command also meets keys of every other type.
 func TestMixedWorkload(t *testing.T) {
 	t.Parallel()
-	testWorkload(t, &stringFamily, &bitmapFamily, &hyperLogLogFamily, &listFamily, &hashFamily, &setFamily,
-		&zsetFamily, &algebraFamily, &geoFamily, &streamFamily, &sortFamily)
+	testWorkload(t, allFamilies...)
 }
