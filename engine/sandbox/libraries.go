@@ -3,7 +3,12 @@ package sandbox
 import (
 	lua "github.com/yuin/gopher-lua"
 
+	"terrace/engine/sandbox/bit"
+	"terrace/engine/sandbox/cjson"
+	"terrace/engine/sandbox/cmsgpack"
 	"terrace/engine/sandbox/luart"
+	"terrace/engine/sandbox/luastruct"
+	"terrace/engine/sandbox/strlib"
 )
 
 // library is a global table, and the function that makes it.
@@ -17,6 +22,11 @@ func (vm *VM) libraries() []library {
 		{"table", openTable},
 		{"math", openMath},
 		{"os", openOS},
+		{"string", strlib.Open},
+		{"cjson", cjson.Open},
+		{"cmsgpack", cmsgpack.Open},
+		{"struct", luastruct.Open},
+		{"bit", bit.Open},
 	}
 }
 
