@@ -125,14 +125,27 @@ func (r *Reply) Push(n int) {
 }
 
 // Verbatim appends text that a client should show as it is; in RESP2 a bulk string.
-func (r *Reply) Verbatim(text string) {
+func (r *Reply) Verbatim(text string) { r.VerbatimAs("txt", text) }
+
+// VerbatimAs is Verbatim with a format, which is cut or padded to three bytes.
+func (r *Reply) VerbatimAs(format, text string) {
 	if !r.RESP3 {
 		r.BulkString(text)
 		return
 	}
-	const format = "txt:"
-	r.header('=', len(format)+len(text))
-	r.Buf = append(append(append(r.Buf, format...), text...), '\r', '\n')
+	prefix := [4]byte{' ', ' ', ' ', ':'}
+	copy(prefix[:3], format)
+	r.header('=', len(prefix)+len(text))
+	r.Buf = append(append(append(r.Buf, prefix[:]...), text...), '\r', '\n')
+}
+
+// BigNumber appends digits, which must hold no line break; in RESP2 a bulk string.
+func (r *Reply) BigNumber(digits string) {
+	if !r.RESP3 {
+		r.BulkString(digits)
+		return
+	}
+	r.Buf = append(append(append(r.Buf, '('), digits...), '\r', '\n')
 }
 
 // header writes the headers that redcon lacks.
