@@ -15,10 +15,6 @@ func databaseCommands() []Command {
 			Group: "server", Syntax: "[ASYNC|SYNC]", Summary: "Delete every key of this database."},
 		{Name: "flushall", Arity: -1, Flags: wholesale, Run: flushall,
 			Group: "server", Syntax: "[ASYNC|SYNC]", Summary: "Delete every key of every database."},
-		{Name: "function", Arity: -2, Group: "scripting", Summary: "Manage libraries of functions.", Subcommands: []Command{
-			{Name: "flush", Arity: -2, Flags: NoScript, Run: functionFlush,
-				Syntax: "[ASYNC|SYNC]", Summary: "Delete every library. None can be loaded, so there is none."},
-		}},
 	}
 }
 
@@ -72,9 +68,6 @@ func swapdb(c *Call) error {
 
 func flushdb(c *Call) error  { return c.flushWith(c.Args[1:], c.Session.FlushDB) }
 func flushall(c *Call) error { return c.flushWith(c.Args[1:], c.Session.FlushAll) }
-
-// functionFlush is there because tools that reset a server send it with FLUSHALL.
-func functionFlush(c *Call) error { return c.flushWith(c.Args[2:], func() error { return nil }) }
 
 // flushWith treats ASYNC and SYNC alike: the keys are gone at once, and their
 // disk space comes back in the background.

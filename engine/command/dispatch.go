@@ -162,6 +162,9 @@ func (c *Call) dispatch(s *step, coming []step) error {
 		}
 		c.discardReply()
 		o.Error = c.replyError(err)
+		if _, o.Relayed = errors.AsType[Relayed](err); o.Relayed {
+			c.Errors--
+		}
 	}
 	c.finish(s, o)
 	return nil

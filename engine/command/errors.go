@@ -13,6 +13,13 @@ type Error string
 
 func (e Error) Error() string { return string(e) }
 
+// Relayed is a script's reply when that is the error of one of its commands, which has
+// been counted already.
+type Relayed struct{ Reply Error }
+
+func (e Relayed) Error() string { return string(e.Reply) }
+func (e Relayed) Unwrap() error { return e.Reply }
+
 // Errors that many commands share.
 const (
 	ErrSyntax     Error = "ERR syntax error"

@@ -25,6 +25,7 @@ type Host interface {
 type Outcome struct {
 	Took    time.Duration // without its waits for a key or the client
 	Error   string        // the error reply, if any
+	Relayed bool          // Error is one that a script passes on: see Relayed
 	Refused bool          // its handler did not run
 }
 

@@ -42,6 +42,7 @@ type Config struct {
 	TCPKeepAlive           int // seconds
 	ProtoMaxBulkLen        int64
 	ClientQueryBufferLimit int64
+	BusyReplyThreshold     int64 // milliseconds
 	OutputLimits           OutputLimits
 
 	Dir            string

@@ -54,7 +54,7 @@ func TestDefaults(t *testing.T) {
 	require.Equal(t, Config{
 		Bind: []string{"127.0.0.1", "-::1"}, Port: 6379, ProtectedMode: true,
 		ACLPubSubDefault: "resetchannels", ACLLogMaxLen: 128, EnableDebug: "no", EnableProtected: "no",
-		MaxClients: 10000, TCPKeepAlive: 300, ProtoMaxBulkLen: 512 << 20, ClientQueryBufferLimit: 1 << 30,
+		MaxClients: 10000, TCPKeepAlive: 300, ProtoMaxBulkLen: 512 << 20, ClientQueryBufferLimit: 1 << 30, BusyReplyThreshold: 5000,
 		OutputLimits: OutputLimits{Replica: OutputLimit{256 << 20, 64 << 20, 60}, PubSub: OutputLimit{32 << 20, 8 << 20, 60}},
 		Dir:          dir, DBFilename: "dump.rdb", AppendDirname: "appendonlydir", AppendFilename: "appendonly.aof",
 		LogLevel: "notice", Databases: 16,
@@ -92,6 +92,7 @@ timeout 8
 tcp-keepalive 9
 proto-max-bulk-len 2mb
 client-query-buffer-limit 3M
+lua-time-limit 7
 client-output-buffer-limit normal 1gb 1k 11
 client-output-buffer-limit replica 5 5 5
 dir db
@@ -129,7 +130,7 @@ debug-demote-interval 15
 		File: dir + "/a.conf", Bind: []string{"*", "-::*"}, Port: 7000, UnixSocket: dir + "/db/s.sock", UnixSocketPerm: 0o770,
 		RequirePass: "a b\x00\"c", Renames: [][2]string{{"FLUSHALL", ""}, {"CONFIG", "my config"}},
 		ACLFile: dir + "/db/u.acl", ACLPubSubDefault: "allchannels", ACLLogMaxLen: 6, EnableDebug: "local", EnableProtected: "yes",
-		MaxClients: 7, Timeout: 8, TCPKeepAlive: 9, ProtoMaxBulkLen: 2 << 20, ClientQueryBufferLimit: 3e6,
+		MaxClients: 7, Timeout: 8, TCPKeepAlive: 9, ProtoMaxBulkLen: 2 << 20, ClientQueryBufferLimit: 3e6, BusyReplyThreshold: 7,
 		OutputLimits: OutputLimits{OutputLimit{1 << 30, 1000, 11}, OutputLimit{5, 5, 5}, OutputLimit{32 << 20, 8 << 20, 60}},
 		Dir:          dir + "/db", DBFilename: "a.rdb", AppendDirname: "b", AppendFilename: "c.aof",
 		PidFile: "/run/p.pid", LogFile: dir + "/l.log", LogLevel: "warning", Databases: 32768,
@@ -260,7 +261,7 @@ func TestErrorsNeverShowAPassword(t *testing.T) {
 func TestInertSettingsAreKeptAndNamed(t *testing.T) {
 	s, err := loadText("daemonize yes\nport 1\nsave 9 1\nsave 3 10\nSlave-Read-Only no\nprimaryauth x\ntls-port 0\n", "--lua-time-limit", "7")
 	require.NoError(t, err)
-	require.Equal(t, []string{"daemonize", "save", "slave-read-only", "primaryauth", "lua-time-limit"}, s.Inert())
+	require.Equal(t, []string{"daemonize", "save", "slave-read-only", "primaryauth"}, s.Inert())
 	for name, want := range map[string]string{
 		"daemonize": "yes", "save": "9 1 3 10", "replica-read-only": "no", "masterauth": "x", "busy-reply-threshold": "7",
 	} {

@@ -125,6 +125,10 @@ var effective = []*setting{{
 	field: func(c *Config) any { return &c.Timeout },
 	doc:   "Seconds after which an idle client is closed; 0 means never.",
 }, {
+	name: "busy-reply-threshold", aliases: []string{"lua-time-limit"}, initial: "5000", kind: largeCount,
+	field: func(c *Config) any { return &c.BusyReplyThreshold },
+	doc:   "Milliseconds that a script runs before other clients get BUSY and can kill it; 0 means never.",
+}, {
 	name: "tcp-keepalive", initial: "300", kind: count,
 	field: func(c *Config) any { return &c.TCPKeepAlive },
 	doc:   "Seconds of silence before TCP keepalive probes; 0 turns them off.",

@@ -31,7 +31,8 @@ func adminCommands() []command.Command {
 
 // SHUTDOWN [NOSAVE|SAVE] [NOW] [FORCE] [ABORT]
 //
-// Every write is in the log already, so the options have nothing to choose.
+// Every write is in the log already, so the options have nothing to choose,
+// except that only NOSAVE cuts a long script short.
 // Success has no reply: the connection closes when the server has stopped.
 func shutdown(call *command.Call) error {
 	given := make(map[string]bool)
@@ -50,6 +51,9 @@ func shutdown(call *command.Call) error {
 		return command.Error("ERR No shutdown in progress.")
 	}
 	c := connOf(call)
+	if err := c.server.scripts.BusyError(); err != nil && !given["nosave"] {
+		return err
+	}
 	c.server.logger.Info("Received SHUTDOWN", "client", c.addr())
 	c.askedToStop, call.Closing = true, true
 	c.server.doneOnce.Do(func() { close(c.server.done) })
@@ -107,6 +111,7 @@ func configResetStat(call *command.Call) error {
 	c.publish(false)
 	call.Session.ResetStats()
 	c.server.resetStats()
+	c.server.scripts.ResetStats()
 	call.Reply.OK()
 	return nil
 }

@@ -195,6 +195,7 @@ func (r *report) memorySection() {
 	r.size("total_system_memory", int64(memory.TotalMemory()))
 	r.size("maxmemory", r.cfg.MaxMemory)
 	r.field("maxmemory_policy", r.cfg.MaxMemoryPolicy)
+	r.scriptMemory()
 	r.field("mem_clients_normal", r.clients.memory)
 	r.field("mem_aof_buffer", r.engine.Log.Buffered)
 	r.zeros("lazyfree_pending_objects")
@@ -227,6 +228,7 @@ func (r *report) statsSection() {
 	r.field("expired_subkeys", r.engine.ExpiredFields)
 	r.field("keyspace_hits", r.engine.Hits)
 	r.field("keyspace_misses", r.engine.Misses)
+	r.field("evicted_scripts", r.server.scripts.Stats().Evicted)
 	r.zeros("evicted_keys", "evicted_clients", "sync_full", "sync_partial_ok", "sync_partial_err",
 		"pubsub_channels", "pubsub_patterns", "latest_fork_usec", "total_forks")
 	r.field("total_error_replies", total.errors)

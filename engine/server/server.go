@@ -29,6 +29,7 @@ import (
 	"terrace/engine/acl"
 	"terrace/engine/command"
 	"terrace/engine/config"
+	"terrace/engine/script"
 )
 
 // Version is terrace's own version.
@@ -57,6 +58,7 @@ type Server struct {
 	now                      func() time.Time
 	engine                   *engine.Engine
 	table                    *command.Table
+	scripts                  *script.Runner
 	listeners                []net.Listener
 	workspaces               sync.Pool
 	chunks                   sync.Pool // of *chunk
@@ -96,7 +98,6 @@ func Start(o Options) (*Server, error) {
 		config:      o.Config,
 		logger:      cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		now:         o.Now,
-		table:       command.NewTable(connectionCommands(), clientCommands(), adminCommands(), aclCommands(), pubsubCommands()),
 		runID:       randomID(),
 		replID:      randomID(),
 		readerTurns: make(chan struct{}, turns),
@@ -105,6 +106,8 @@ func Start(o Options) (*Server, error) {
 		done:        make(chan struct{}),
 		conns:       make(map[int64]*conn),
 	}
+	s.scripts = s.newScriptRunner()
+	s.table = command.NewTable(connectionCommands(), clientCommands(), adminCommands(), aclCommands(), pubsubCommands(), s.scripts.Commands())
 	if s.now == nil {
 		s.now = time.Now
 	}
@@ -149,7 +152,10 @@ func (s *Server) open(o Options) (err error) {
 		Logger:       s.logger,
 		Now:          o.Now,
 		Settings:     engineSettings(cfg),
-	}, command.Replayer())
+	}, command.Replayer(script.ReplayCommands()))
+	if err == nil {
+		s.scripts.Recover(s.engine.NewSession())
+	}
 	return err
 }
 
@@ -196,6 +202,7 @@ func (s *Server) Done() <-chan struct{} { return s.done }
 // clients and closes the engine. Further calls wait, and give the same result.
 func (s *Server) Close() error {
 	s.closeOnce.Do(func() {
+		s.scripts.Close() // first: all that follows may wait for the gate
 		close(s.stopping)
 		s.closeListeners()
 		s.background.Wait()

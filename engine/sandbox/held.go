@@ -1,0 +1,13 @@
+package sandbox
+
+import lua "github.com/yuin/gopher-lua"
+
+// Held measures, between runs, the VM and all that root can reach.
+func (vm *VM) Held(root lua.LValue) int {
+	vm.L.Push(root)
+	defer vm.L.Pop(1)
+	return vm.meter.Held()
+}
+
+// Spent estimates how much the latest run may have added to that.
+func (vm *VM) Spent() int { return vm.meter.Spent() }
