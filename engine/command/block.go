@@ -69,7 +69,7 @@ func (c *Call) awaitTurn(s *step) error {
 		if err = c.Untimed(func() error { return c.Wait(b.wake, b.deadline) }); err == nil && c.Host != nil {
 			c.origin = FromWait
 			err = c.Host.Permit(c, s.cmd, s.args)
-			c.origin = FromClient
+			c.origin, s.refusal = FromClient, err
 		}
 		if err == nil {
 			return errBlocked

@@ -161,7 +161,7 @@ func (c *Call) dispatch(s *step, coming []step) error {
 			return err
 		}
 		c.discardReply()
-		o.Error = c.replyError(err)
+		o.Error, o.Refused = c.replyError(err), s.refusal != nil // on waking
 		if _, o.Relayed = errors.AsType[Relayed](err); o.Relayed {
 			c.Errors--
 		}
