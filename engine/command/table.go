@@ -31,7 +31,7 @@ func NewTable(extra ...[]Command) *Table {
 	own := [][]Command{
 		// The keyspace and the server.
 		keyCommands(), expireCommands(), scanCommands(), objectCommands(), databaseCommands(),
-		connectionCommands(), tierCommands(), transactionCommands(), t.introspectionCommands(),
+		connectionCommands(), clusterCommands(), tierCommands(), transactionCommands(), t.introspectionCommands(),
 
 		// Strings, and what is kept in them.
 		stringCommands(), counterCommands(), lcsCommands(), bitmapCommands(), hyperLogLogCommands(), bloomCommands(),

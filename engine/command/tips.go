@@ -8,7 +8,8 @@ import (
 // tips tell proxies and cluster clients where to send a command, how to combine the
 // replies, and whether two servers with the same data give the same one.
 var tips = []struct{ tip, commands string }{
-	{"nondeterministic_output", `client|info client|list dump function|stats hrandfield hscan info latency|doctor latency|graph
+	{"nondeterministic_output", `client|info client|list cluster|info cluster|nodes cluster|shards cluster|slots
+		dump function|stats hrandfield hscan info latency|doctor latency|graph
 		latency|histogram latency|history latency|latest memory|doctor memory|malloc-stats memory|stats object|encoding
 		object|freq object|idletime object|refcount pttl randomkey scan slowlog|get slowlog|len spop srandmember sscan
 		tier|where time ttl xadd xautoclaim xclaim xinfo|consumers xpending xtrim zrandmember zscan`},
