@@ -76,9 +76,9 @@ type Engine struct {
 	temps    atomic.Uint64
 	warming  atomic.Bool
 
-	libraries               atomic.Pointer[map[string][]byte] // changed under the gate
-	interest                atomic.Uint32
-	expiryPaused, abandoned atomic.Bool
+	libraries                            atomic.Pointer[map[string][]byte] // changed under the gate
+	interest                             atomic.Uint32
+	expiryPaused, sweepPaused, abandoned atomic.Bool
 
 	configureMu sync.Mutex
 	statsBase   atomic.Pointer[Counters]

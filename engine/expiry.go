@@ -16,6 +16,9 @@ import (
 // PauseExpiry stops readers and the sweeper from deleting expired keys, which still read as absent.
 func (e *Engine) PauseExpiry(paused bool) { e.expiryPaused.Store(paused) }
 
+// PauseSweeping stops only the sweeper: a key that is read still expires.
+func (e *Engine) PauseSweeping(paused bool) { e.sweepPaused.Store(paused) }
+
 func (e *Engine) expiryLoop() {
 	s := e.NewSession()
 	deadlines := make([]disktier.Deadline, 0, 2048)
@@ -23,7 +26,7 @@ func (e *Engine) expiryLoop() {
 	for more := false; more && e.running.Err() == nil || e.sleep(time.Second/time.Duration(max(e.settings.Load().Hz, 1))); {
 		more = false
 		for _, db := range e.liveDatabases() {
-			if e.expiryPaused.Load() || e.log.Err() != nil || !e.pressure.hasRoom() && s.Admit() != nil {
+			if e.expiryPaused.Load() || e.sweepPaused.Load() || e.log.Err() != nil || !e.pressure.hasRoom() && s.Admit() != nil {
 				break
 			}
 			moreUnwritten := s.sweepUnwritten(db)

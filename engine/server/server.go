@@ -107,7 +107,7 @@ func Start(o Options) (*Server, error) {
 		conns:       make(map[int64]*conn),
 	}
 	s.scripts = s.newScriptRunner()
-	s.table = command.NewTable(connectionCommands(), clientCommands(), adminCommands(), aclCommands(), pubsubCommands(), s.scripts.Commands())
+	s.table = command.NewTable(connectionCommands(), clientCommands(), adminCommands(), aclCommands(), debugCommands(), pubsubCommands(), s.scripts.Commands())
 	if s.now == nil {
 		s.now = time.Now
 	}
