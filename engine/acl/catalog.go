@@ -7,8 +7,8 @@ import (
 	"terrace/engine/command"
 )
 
-// absentCommands are Redis's, and may not exist here. A rule may name one, so that
-// users can be brought over as they are.
+// absentCommands are Redis's, and are missing here in whole or in part. A rule may name
+// one, so that users can be brought over as they are.
 const absentCommands = `asking bgrewriteaof bgsave cluster failover lastsave lolwut migrate module pfdebug pfselftest
 	psync readonly readwrite replconf replicaof restore-asking role save slaveof sync`
 
@@ -49,6 +49,5 @@ func (c *catalog) named(name string) (commands []*command.Command, found bool) {
 		return []*command.Command{cmd}, true
 	}
 	word, _, _ := strings.Cut(name, "|")
-	absent := word == "cluster" || c.byName[word] == nil
-	return nil, absent && slices.Contains(strings.Fields(absentCommands), word)
+	return nil, slices.Contains(strings.Fields(absentCommands), word)
 }
