@@ -19,6 +19,7 @@ type library struct {
 
 func (vm *VM) libraries() []library {
 	return []library{
+		{"coroutine", vm.coroutines.open},
 		{"table", openTable},
 		{"math", openMath},
 		{"os", openOS},

@@ -25,8 +25,9 @@ type VM struct {
 	// use the state that it is called with, which may be a coroutine.
 	L *lua.LState
 
-	globals *lua.LTable
-	meter   *luart.Meter
+	globals    *lua.LTable
+	meter      *luart.Meter
+	coroutines *coroutines
 }
 
 // New returns a VM whose globals are read-only.
@@ -37,6 +38,7 @@ func New() *VM {
 	})
 	luart.Prepare(L)
 	vm := &VM{L: L, globals: L.G.Global, meter: luart.NewMeter(L)}
+	vm.coroutines = newCoroutines(vm.meter)
 	vm.openLibraries()
 	vm.Seal(vm.globals)
 	return vm
@@ -88,6 +90,7 @@ func (vm *VM) Run(fn *lua.LFunction, limit int, args ...lua.LValue) (lua.LValue,
 	err := luart.Protect(L, len(args), 1)
 	result := L.Get(1)
 	L.SetTop(0)
+	vm.coroutines.endRun()
 	vm.meter.End()
 	fn.Env, L.Env = env, vm.globals // setfenv may have changed them
 	luart.Shrink(L)

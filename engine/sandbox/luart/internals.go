@@ -78,6 +78,19 @@ func textAddress(s lua.LString) uintptr {
 	return uintptr(unsafe.Pointer(unsafe.StringData(string(s))))
 }
 
+// IndexNames completes a prototype: instructions that take a name read it from
+// a private copy of the constants.
+func IndexNames(proto *lua.FunctionProto) {
+	names := make([]string, len(proto.Constants))
+	for i, v := range proto.Constants {
+		if name, ok := v.(lua.LString); ok {
+			names[i] = string(name)
+		}
+	}
+	field := reflect.ValueOf(proto).Elem().FieldByName("stringConstants")
+	reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem().Set(reflect.ValueOf(names))
+}
+
 func init() {
 	checkLayout(reflect.TypeFor[table](), reflect.TypeFor[lua.LTable]())
 	checkLayout(reflect.TypeFor[thread](), reflect.TypeFor[lua.LState]())

@@ -80,10 +80,12 @@ func (m *Meter) Stop(reason error) {
 	m.stop.Store(&stored)
 }
 
-// SwapNesting sets the count of nested calls, for a switch between threads.
-func (m *Meter) SwapNesting(n int) (old int) {
-	old, m.nesting = m.nesting, n
-	return old
+// Nest switches to another thread, which leaves the count of nested calls as
+// it pleases.
+func (m *Meter) Nest(switchThread func()) {
+	nesting := m.nesting
+	switchThread()
+	m.nesting = nesting
 }
 
 // Charge is called before allocating so many bytes. It raises an error if the

@@ -3,6 +3,7 @@ package luart
 import (
 	"math"
 	"math/big"
+	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -85,8 +86,11 @@ func storeItems(L *lua.LState) int {
 	args := Arguments(L)
 	h, first, items := tableOf(args[0].(*lua.LTable)), int(args[1].(lua.LNumber)), args[2:]
 	end := first - 1 + len(items)
-	h.reserve(L, end)
-	h.absorb(L, end)
+	if end > cap(h.array) && first > 1 { // more may follow
+		h.array = slices.Grow(h.array, end-len(h.array))
+		allocate(L, len(items)*slotBytes)
+	}
+	h.resize(L, max(end, len(h.array)))
 	copy(h.array[first-1:], items)
 	return 0
 }

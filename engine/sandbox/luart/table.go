@@ -11,9 +11,10 @@ import (
 
 // gopher-lua keeps every positive whole key in a table's array, so that
 // t[50000000]=1 would take 800 MB. As in Lua, Set puts a key that would leave a
-// gap in the hash part, and moves it once the array reaches it. The interpreter
-// does not look there, so such a table gets a stand-in for its metatable, whose
-// __index does.
+// gap in the hash part, and sizes the array so that it is over half full. The
+// key just past the array is never in use. The interpreter does not look for
+// such keys in the hash part, so a table that has any gets a stand-in for its
+// metatable, whose __index does.
 
 // marker is a value that scripts never see.
 type marker string
@@ -126,42 +127,51 @@ func SetInt(L *lua.LState, t *lua.LTable, i int, value lua.LValue) {
 		h.array[i-1] = value
 	case i < 1 || i >= lua.MaxArrayIndex || value == lua.LNil:
 		h.setField(L, lua.LNumber(i), value)
-	case i == len(h.array)+1:
-		h.reserve(L, i)
-		h.array = append(h.array, value)
-		h.absorb(L, i)
+	case i == len(h.array)+1 && !slices.Contains(h.array, lua.LNil):
+		h.resize(L, powerOfTwo(i))
+		h.array[i-1] = value
 	default:
 		h.setSparse(L, t, i, value)
 	}
 }
 
-// reserve makes room for n items in the array.
-func (h *table) reserve(L *lua.LState, n int) {
-	if n <= cap(h.array) {
-		return
-	}
-	size := max(n, 4, cap(h.array)+min(cap(h.array), 256+cap(h.array)/4))
-	allocate(L, (size-cap(h.array))*slotBytes)
-	h.array = append(make([]lua.LValue, 0, size), h.array...)
-}
+// powerOfTwo returns the least one that is not below n.
+func powerOfTwo(n int) int { return 1 << bits.Len(uint(n-1)) }
 
-// absorb lengthens the array to n, and on over the keys that follow, with
-// values from the hash part.
-func (h *table) absorb(L *lua.LState, n int) {
-	for len(h.dict) > 0 || len(h.array) < n {
-		key := lua.LNumber(len(h.array) + 1)
-		value, ok := h.dict[key]
-		if !ok {
-			if len(h.array) >= n {
-				break
-			}
-			value = lua.LNil
+// resize gives the array n slots, or more if the hash part has the next key.
+// Values move between the two parts to fit.
+func (h *table) resize(L *lua.LState, n int) {
+	if n < len(h.array) {
+		for i, value := range h.array[n:] {
+			h.setField(L, lua.LNumber(n+1+i), value)
 		}
-		h.reserve(L, len(h.array)+1)
-		h.array = append(h.array, value)
-		delete(h.dict, key)
+		h.array = append([]lua.LValue{}, h.array[:n]...)
+	}
+	for {
+		if n > cap(h.array) {
+			allocate(L, (n-cap(h.array))*slotBytes)
+			h.array = append(make([]lua.LValue, 0, max(n, 4)), h.array...)
+		}
+		for len(h.array) < n {
+			h.array = append(h.array, h.take(len(h.array)+1))
+		}
+		if len(h.dict) == 0 || h.dict[lua.LNumber(n+1)] == nil {
+			break
+		}
+		n = powerOfTwo(n + 1)
 	}
 	h.dropDeletedKeys()
+}
+
+// take removes key i from the hash part, and returns its value.
+func (h *table) take(i int) lua.LValue {
+	if len(h.dict) > 0 {
+		if value, ok := h.dict[lua.LNumber(i)]; ok {
+			delete(h.dict, lua.LNumber(i))
+			return value
+		}
+	}
+	return lua.LNil
 }
 
 func (h *table) setSparse(L *lua.LState, t *lua.LTable, i int, value lua.LValue) {
@@ -170,13 +180,14 @@ func (h *table) setSparse(L *lua.LState, t *lua.LTable, i int, value lua.LValue)
 	if h.array == nil {
 		h.array = []lua.LValue{} // without one, LTable.Next goes round in circles
 	}
-	if standIn(t) == nil {
-		t.Metatable = newStandIn(L, Metatable(L, t))
+	// Counting is linear, so it waits for the array to overflow, or for the hash
+	// part to double and to matter beside the array.
+	doubled := len(h.dict) > before && before&(before-1) == 0 && before >= len(h.array)/64
+	if i == len(h.array)+1 || doubled {
+		h.resize(L, h.densePrefix())
 	}
-	// Counting is linear, so it waits for the hash part to double, and to
-	// matter beside the array.
-	if len(h.dict) > before && before&(before-1) == 0 && before >= len(h.array)/64 {
-		h.absorb(L, h.densePrefix())
+	if len(h.dict) > 0 && standIn(t) == nil {
+		t.Metatable = newStandIn(L, Metatable(L, t))
 	}
 }
 
