@@ -63,6 +63,12 @@ type Config struct {
 
 	Limits value.Limits
 
+	SlowlogThreshold   int64 // microseconds; negative means off
+	SlowlogMaxLen      int64
+	LatencyThreshold   int64 // milliseconds; 0 means off
+	LatencyTracking    bool
+	LatencyPercentiles []string
+
 	AppendOnly          bool
 	AppendFsync         string
 	DiskDirectIO        bool

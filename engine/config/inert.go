@@ -68,12 +68,9 @@ var inert = slices.Concat(
 	rows(oneOf("strict relaxed"), live, `rdb-version-check=strict`),
 
 	// Scripts and diagnostics.
-	rows(yesNo, live, `latency-tracking=yes`),
-	rows(listOf(percentile), live, `latency-tracking-info-percentiles="50 99 99.9"`),
-	rows(largeCount, live, `slowlog-max-len|commandlog-slow-execution-max-len=128 slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128
+	rows(largeCount, live, `slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128
 		commandlog-large-request-max-len=128 commandlog-large-reply-max-len=128`),
-	rows(integer(-1, math.MaxInt64), live, `slowlog-log-slower-than|commandlog-execution-slower-than=10000
-		commandlog-request-larger-than=1048576 commandlog-reply-larger-than=1048576`),
+	rows(integer(-1, math.MaxInt64), live, `commandlog-request-larger-than=1048576 commandlog-reply-larger-than=1048576`),
 
 	// Replication.
 	rows(yesNo, fixed, `repl-mptcp=no`),

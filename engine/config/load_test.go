@@ -64,6 +64,7 @@ func TestDefaults(t *testing.T) {
 			SetMaxListpackEntries: 128, SetMaxListpackValue: 64, ZSetMaxListpackEntries: 128, ZSetMaxListpackValue: 64,
 			StreamNodeMaxEntries: 100, StreamNodeMaxBytes: 4096, HLLSparseMaxBytes: 3000,
 		},
+		SlowlogThreshold: 10000, SlowlogMaxLen: 128, LatencyTracking: true, LatencyPercentiles: []string{"50", "99", "99.9"},
 		AppendOnly: true, AppendFsync: "everysec", DiskDirectIO: true,
 	}, got)
 	require.Equal(t, dir, get(t, s, "dir"))
@@ -120,6 +121,11 @@ zset-max-ziplist-value 28
 stream-node-max-entries 29
 stream-node-max-bytes 30
 hll-sparse-max-bytes 31
+slowlog-log-slower-than -1
+slowlog-max-len 41
+latency-monitor-threshold 42
+latency-tracking no
+latency-tracking-info-percentiles 43 44.5
 appendonly no
 appendfsync always
 disk-direct-io no
@@ -140,6 +146,7 @@ debug-demote-interval 15
 			SetMaxListpackEntries: 25, SetMaxListpackValue: 26, ZSetMaxListpackEntries: 27, ZSetMaxListpackValue: 28,
 			StreamNodeMaxEntries: 29, StreamNodeMaxBytes: 30, HLLSparseMaxBytes: 31,
 		},
+		SlowlogThreshold: -1, SlowlogMaxLen: 41, LatencyThreshold: 42, LatencyPercentiles: []string{"43", "44.5"},
 		AppendFsync: "always", DebugDemoteInterval: 15,
 	}, s.Current())
 	require.Len(t, s.current.Load().values, len(effective), "the file above must name every effective setting")

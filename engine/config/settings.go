@@ -249,6 +249,26 @@ var effective = []*setting{{
 	field: func(c *Config) any { return &c.Limits.HLLSparseMaxBytes },
 	doc:   "The size at which a HyperLogLog becomes dense.",
 }, {
+	name: "slowlog-log-slower-than", aliases: []string{"commandlog-execution-slower-than"}, initial: "10000", kind: integer(-1, math.MaxInt64),
+	field: func(c *Config) any { return &c.SlowlogThreshold },
+	doc:   "Microseconds from which a command goes to the slow log; -1 means never.",
+}, {
+	name: "slowlog-max-len", aliases: []string{"commandlog-slow-execution-max-len"}, initial: "128", kind: largeCount,
+	field: func(c *Config) any { return &c.SlowlogMaxLen },
+	doc:   "The most entries in the slow log.",
+}, {
+	name: "latency-monitor-threshold", initial: "0", kind: largeCount,
+	field: func(c *Config) any { return &c.LatencyThreshold },
+	doc:   "Milliseconds from which LATENCY records a command; 0 means never.",
+}, {
+	name: "latency-tracking", initial: "yes", kind: yesNo,
+	field: func(c *Config) any { return &c.LatencyTracking },
+	doc:   "Keep a histogram of each command's times.",
+}, {
+	name: "latency-tracking-info-percentiles", initial: "50 99 99.9", kind: listOf(percentile),
+	field: func(c *Config) any { return &c.LatencyPercentiles },
+	doc:   "The percentiles in `INFO latencystats`.",
+}, {
 	name: "appendonly", initial: "yes", kind: yesNo,
 	field: func(c *Config) any { return &c.AppendOnly },
 	doc:   "The log is always written; `no` only stops its periodic syncs.",

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"slices"
+
 	"terrace/engine/command"
 	"terrace/engine/config"
 )
@@ -27,6 +29,10 @@ func adminCommands() []command.Command {
 					Summary: "Set INFO's counters to zero."},
 			}},
 	}
+}
+
+func monitoringCommands() []command.Command {
+	return slices.Concat(slowlogCommands(), latencyCommands())
 }
 
 // SHUTDOWN [NOSAVE|SAVE] [NOW] [FORCE] [ABORT]

@@ -201,9 +201,9 @@ func TestInfoSections(t *testing.T) {
 		reply := c.Do(append([]any{"INFO"}, sections...)...)
 		return strings.ReplaceAll(strings.Join(regexp.MustCompile(`(?m)^# \w+`).FindAllString(reply, -1), ""), "#", "")
 	}
-	const all = " Server Clients Memory Persistence Stats Replication CPU Cluster Tier Keyspace"
+	const all = " Server Clients Memory Persistence Stats Replication CPU Errorstats Cluster Tier Keyspace"
 	assert.Equal(t, all, titles())
-	assert.Equal(t, all, titles("everything"))
+	assert.Equal(t, strings.Replace(all, "Errorstats", "Commandstats Errorstats Latencystats", 1), titles("everything"))
 	assert.Equal(t, all, titles("cpu", "default"))
 	assert.Equal(t, " CPU Tier", titles("TIER", "cpu", "nosuch", "cpu"))
 	assert.Equal(t, servertest.Bulk(""), c.Do("INFO", "nosuch"))
@@ -228,7 +228,7 @@ func TestInfoCounts(t *testing.T) {
 	const requests = "SET a 1\r\nSET b 1 EX 5\r\nSET c 1 EX 100\r\nGET a\r\nGET nosuch\r\nINCRBY a x\r\nQUIT\r\n"
 	gone.Send(requests)
 	gone.ReceiveUntilClosed()
-	assert.EqualValues(t, 8, c.InfoInt("total_commands_processed"))
+	assert.EqualValues(t, 7, c.InfoInt("total_commands_processed"))
 	counts := map[string]int64{"total_connections_received": 2, "total_error_replies": 1, "keyspace_hits": 1, "keyspace_misses": 1}
 	for field, want := range counts {
 		assert.Equal(t, want, c.InfoInt(field), field)

@@ -43,6 +43,7 @@ type conn struct {
 	leftover    []byte        // the start of a request, while there is no workspace
 	turn        chan struct{} // the turns of which it has one, or nil
 	traffic     traffic
+	tally       tally
 	maxRequest  int64
 	loggedIn    bool // by AUTH, or by connecting when there was no password
 	askedToStop bool
@@ -240,7 +241,7 @@ func (c *conn) reject(err error) {
 	}
 	c.server.logger.Debug("Closing a client after a malformed request", "client", c.addr(), "error", err)
 	c.call.Reply.Error("ERR " + err.Error())
-	c.call.Errors++
+	c.server.commands.countError("ERR " + err.Error())
 }
 
 func (s *Server) warnOfHTTP(c *conn) {

@@ -28,6 +28,7 @@ func (c *conn) Changed(call *command.Call, changes []engine.Change) {
 
 // Finished hears of a command's end.
 func (c *conn) Finished(call *command.Call, cmd *command.Command, args [][]byte, o command.Outcome) {
+	c.record(cmd, args, o)
 	if o.Error == "" && cmd.Flags&command.PubSub != 0 {
 		c.confirmSubscription(cmd, args)
 	}

@@ -34,7 +34,7 @@ type report struct {
 	first, last sample // the ends of the recent past
 }
 
-// infoSections are in the order of the reply. All are in the default set.
+// infoSections are in the order of the reply.
 var infoSections = []struct {
 	title string
 	write func(*report)
@@ -46,6 +46,9 @@ var infoSections = []struct {
 	{"Stats", (*report).statsSection},
 	{"Replication", (*report).replicationSection},
 	{"CPU", (*report).cpuSection},
+	{"Commandstats", (*report).commandstatsSection},
+	{"Errorstats", (*report).errorstatsSection},
+	{"Latencystats", (*report).latencystatsSection},
 	{"Cluster", (*report).clusterSection},
 	{"Tier", (*report).tierSection},
 	{"Keyspace", (*report).keyspaceSection},
@@ -57,11 +60,14 @@ func info(call *command.Call) (err error) {
 	for _, arg := range call.Args[1:] {
 		asked[keyword(arg)] = true
 	}
-	all := len(asked) == 0 || asked["default"] || asked["all"] || asked["everything"]
+	wanted := func(name string) bool {
+		usual := name != "commandstats" && name != "latencystats"
+		return asked[name] || asked["all"] || asked["everything"] || usual && (len(asked) == 0 || asked["default"])
+	}
 
 	c := connOf(call)
 	r := &report{server: c.server, session: call.Session}
-	if all || asked["keyspace"] {
+	if wanted("keyspace") {
 		// First: it settles the counts of keys that the engine's stats hold.
 		if r.sizes, err = call.Session.Sizes(); err != nil {
 			return err
@@ -70,7 +76,7 @@ func info(call *command.Call) (err error) {
 	c.publish(false)
 	r.gather()
 	for _, section := range infoSections {
-		if !all && !asked[strings.ToLower(section.title)] {
+		if !wanted(strings.ToLower(section.title)) {
 			continue
 		}
 		if r.text.Len() > 0 {
@@ -231,7 +237,8 @@ func (r *report) statsSection() {
 	r.field("evicted_scripts", r.server.scripts.Stats().Evicted)
 	r.zeros("evicted_keys", "evicted_clients", "sync_full", "sync_partial_ok", "sync_partial_err",
 		"pubsub_channels", "pubsub_patterns", "latest_fork_usec", "total_forks")
-	r.field("total_error_replies", total.errors)
+	_, errors := r.server.commands.errorCounts()
+	r.field("total_error_replies", errors)
 	r.field("total_reads_processed", total.reads)
 	r.field("total_writes_processed", total.writes)
 	r.field("client_query_buffer_limit_disconnections", r.stats.queryLimitCloses)

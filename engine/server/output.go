@@ -36,7 +36,7 @@ func (c *conn) flushWith(overflow func([]byte) error) error {
 	if logErr != nil {
 		reply.Buf = reply.Buf[:0]
 		reply.Error("MISCONF Errors writing to the AOF file: " + logErr.Error())
-		c.call.Errors++
+		c.server.commands.countError("MISCONF " + logErr.Error())
 	}
 	err := c.write(reply.Buf, overflow)
 	reply.Buf = reply.Buf[:0]

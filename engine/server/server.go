@@ -64,6 +64,9 @@ type Server struct {
 	chunks                   sync.Pool // of *chunk
 	courier                  courier
 	hub                      hub
+	commands                 commandStats
+	slowLog                  slowLog
+	latency                  latencyEvents
 	readerTurns, writerTurns chan struct{}
 	runID                    string
 	replID                   string
@@ -107,7 +110,8 @@ func Start(o Options) (*Server, error) {
 		conns:       make(map[int64]*conn),
 	}
 	s.scripts = s.newScriptRunner()
-	s.table = command.NewTable(connectionCommands(), clientCommands(), adminCommands(), aclCommands(), debugCommands(), pubsubCommands(), s.scripts.Commands())
+	s.table = command.NewTable(connectionCommands(), clientCommands(), adminCommands(), monitoringCommands(), aclCommands(), debugCommands(), pubsubCommands(), s.scripts.Commands())
+	s.commands.init(len(s.table.Rows()))
 	if s.now == nil {
 		s.now = time.Now
 	}

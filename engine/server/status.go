@@ -10,14 +10,13 @@ import (
 // traffic counts a connection's work. Each connection counts for itself, so
 // that requests share no counter.
 type traffic struct {
-	commands, errors  int64
+	commands          int64
 	reads, writes     int64
 	bytesIn, bytesOut int64
 }
 
 func (t *traffic) add(u traffic) {
 	t.commands += u.commands
-	t.errors += u.errors
 	t.reads += u.reads
 	t.writes += u.writes
 	t.bytesIn += u.bytesIn
@@ -25,7 +24,7 @@ func (t *traffic) add(u traffic) {
 }
 
 func (t traffic) negated() traffic {
-	return traffic{-t.commands, -t.errors, -t.reads, -t.writes, -t.bytesIn, -t.bytesOut}
+	return traffic{-t.commands, -t.reads, -t.writes, -t.bytesIn, -t.bytesOut}
 }
 
 // status is what other goroutines may know of a connection.
@@ -47,7 +46,7 @@ type identity struct {
 
 // publish brings the status up to date. Only the connection's goroutine calls it.
 func (c *conn) publish(skippedRead bool) {
-	c.traffic.commands, c.traffic.errors = int64(c.call.Commands), int64(c.call.Errors)
+	c.settleTally()
 	c.mu.Lock()
 	s := &c.status
 	s.traffic, s.skippedRead = c.traffic, skippedRead
@@ -130,6 +129,7 @@ func (s *Server) sumClients() (sum clientTotals) {
 }
 
 func (s *Server) resetStats() {
+	s.commands.reset()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stats = serverStats{offset: s.sumClients().negated()}
