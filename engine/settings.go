@@ -23,6 +23,8 @@ type Settings struct {
 	Hz                                  int
 	Sync                                aof.SyncMode
 	Limits                              value.Limits
+	// ValkeyDialect makes DUMP write field deadlines as Valkey does, and not as Redis.
+	ValkeyDialect bool
 	// DemoteInterval, unless zero, is how often everything is demoted.
 	DemoteInterval time.Duration
 }

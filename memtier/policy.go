@@ -114,6 +114,19 @@ func (s *Shard) Usage(e *Entry, now Clock) (time.Duration, int) {
 	return idle, int(s.policy.Load().decayed(e.stored, now))
 }
 
+// SetUsage is the reverse of Usage, for the one of the two that the policy goes by. A negative
+// one changes nothing.
+func (s *Shard) SetUsage(e *Entry, now Clock, idleSeconds int64, frequency int) {
+	const maxIdleSeconds = 180 * 24 * 3600 // well short of where the clock wraps
+	switch lfu := s.policy.Load().ranking == byFrequency; {
+	case lfu && frequency >= 0:
+		e.stored.setUse(now, uint8(frequency))
+	case !lfu && idleSeconds >= 0:
+		ticks := (min(idleSeconds, maxIdleSeconds)*1000 + tickMilliseconds - 1) / tickMilliseconds
+		e.stored.setUse(now-Clock(ticks), e.stored[frequencyAt])
+	}
+}
+
 // score is higher for records that should go sooner.
 func (p *Policy) score(b stored, now Clock) int64 {
 	idle := now.since(b.clock())

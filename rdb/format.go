@@ -34,7 +34,7 @@ const (
 // Encoding is the byte that says how a value is laid out.
 type Encoding uint8
 
-// The encodings up to 21 are the same in both families.
+// The encodings.
 const (
 	StringPlain Encoding = iota
 	ListLinked
@@ -83,10 +83,13 @@ type UnsupportedError struct{ What string }
 
 func (e *UnsupportedError) Error() string { return e.What + " is not supported" }
 
+// Common reports whether version Common has the encoding.
+func (e Encoding) Common() bool { return e <= StreamListpacks3 }
+
 // Type returns what an encoding holds in that version, or an UnsupportedError.
 func (e Encoding) Type(v Version) (Type, error) {
-	if v == Valkey9 && e > HashTimedValkey {
-		return 0, &UnsupportedError{fmt.Sprintf("Valkey's value type %d", e)}
+	if v <= Common && !e.Common() || v == Valkey9 && e > HashTimedValkey {
+		return 0, &UnsupportedError{fmt.Sprintf("value type %d of RDB version %d", e, v)}
 	}
 	switch e {
 	case StringPlain:

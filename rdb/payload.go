@@ -12,7 +12,7 @@ import (
 const footerSize = 2 + 8
 
 // ErrPayload has Redis's words for a payload with a bad footer.
-var ErrPayload = errors.New("payload version or checksum are wrong")
+var ErrPayload = errors.New("DUMP payload version or checksum are wrong")
 
 var jones = sync.OnceValue(func() *crc64.Table { return crc64.MakeTable(0x95ac9329ac4bc9b5) })
 
@@ -40,6 +40,12 @@ func (w *Writer) EndPayload() error {
 	w.buffer = binary.LittleEndian.AppendUint16(w.buffer, uint16(w.version))
 	w.littleEndian(Checksum(w.checksum, w.buffer))
 	return w.Flush()
+}
+
+// Relabel changes the version in the footer of a sound payload, in place.
+func Relabel(payload []byte, v Version) {
+	labelled := binary.LittleEndian.AppendUint16(payload[:len(payload)-footerSize], uint16(v))
+	binary.LittleEndian.PutUint64(payload[len(labelled):], Checksum(0, labelled))
 }
 
 // StringPayloadSize returns the length of a payload that is written with BeginString.

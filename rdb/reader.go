@@ -27,7 +27,8 @@ func (e *FormatError) Error() string { return fmt.Sprintf("offset %d: %s", e.Off
 
 // Reader decodes values. Its first error, which may be a visitor's, is final.
 type Reader struct {
-	// MaxElement bounds what is held whole: an element, a name, or one listpack or the like.
+	// MaxElement bounds what is held whole: an element, a name, or one listpack or the
+	// like. Whatever it says, the bound is under 2 GiB.
 	MaxElement int64
 
 	version Version
@@ -38,12 +39,19 @@ type Reader struct {
 	err     error
 
 	first, second []byte // hold the strings of one element
+	converted     codec.Listpack
+	digits        [2][20]byte
+	element       Element
+	previous      []byte // the last member of a packed sorted set
 }
 
 // NewReader returns a Reader of what that version wrote. It reads ahead.
 func NewReader(source io.Reader, v Version) *Reader {
 	return &Reader{MaxElement: DefaultMaxElement, version: v, source: source, buffer: make([]byte, bufferSize)}
 }
+
+// Version returns the version whose encodings the Reader expects.
+func (r *Reader) Version() Version { return r.version }
 
 // Offset returns how many bytes have been decoded.
 func (r *Reader) Offset() int64 { return r.offset }
@@ -162,11 +170,11 @@ func (r *Reader) stringHeader() (h stringHeader) {
 
 // text reads a whole string, into buffer if it needs one. That grows only as bytes arrive.
 func (r *Reader) text(buffer *[]byte) []byte {
-	h, b := r.stringHeader(), (*buffer)[:0]
+	h, b, limit := r.stringHeader(), (*buffer)[:0], min(r.MaxElement, math.MaxInt32)
 	switch {
-	case h.size > r.MaxElement:
-		r.fail(fmt.Sprintf("an element of %d bytes is over the limit of %d", h.size, r.MaxElement))
 	case r.err != nil:
+	case h.size > limit:
+		r.stop(&UnsupportedError{fmt.Sprintf("an element of more than %d bytes", limit)})
 	case h.form == stringInt8:
 		b = strconv.AppendInt(b, h.integer, 10)
 	case h.form == stringLZF:

@@ -18,8 +18,7 @@ type Writer struct {
 
 	version  Version  // the lowest, from Common on, that has all that was written
 	encoding Encoding // of the current value
-	node     codec.Listpack
-	earliest int64 // the current hash's first deadline
+	earliest int64    // the current hash's first deadline
 }
 
 // NewWriter returns a Writer that sends its bytes in parts of moderate size.

@@ -37,9 +37,6 @@ const (
 	fieldDeleted   = 2
 )
 
-// maxFieldDeadline is Redis's limit, in Unix milliseconds.
-const maxFieldDeadline = 1<<46 - 1
-
 var (
 	wordHdel       = []byte("HDEL")
 	wordHpexpireat = []byte("HPEXPIREAT")
@@ -53,7 +50,7 @@ func (c *Call) fieldDeadline(arg []byte, clock clock) (int64, error) {
 		return 0, Error("ERR invalid expire time, must be >= 0")
 	}
 	deadline, err := c.deadline(arg, clock, 0)
-	if deadline > maxFieldDeadline {
+	if deadline > value.MaxFieldDeadline {
 		err = c.invalidExpireTime()
 	}
 	return max(deadline, 1), err

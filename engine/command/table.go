@@ -30,7 +30,7 @@ func NewTable(extra ...[]Command) *Table {
 	t := &Table{made: time.Now()}
 	own := [][]Command{
 		// The keyspace and the server.
-		keyCommands(), expireCommands(), scanCommands(), objectCommands(), databaseCommands(),
+		keyCommands(), expireCommands(), scanCommands(), objectCommands(), databaseCommands(), dumpCommands(),
 		connectionCommands(), clusterCommands(), tierCommands(), transactionCommands(), t.introspectionCommands(),
 
 		// Strings, and what is kept in them.

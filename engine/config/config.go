@@ -47,6 +47,7 @@ type Config struct {
 
 	Dir            string
 	DBFilename     string // a name within Dir, like the next two
+	RDBDialect     string
 	AppendDirname  string
 	AppendFilename string
 	PidFile        string

@@ -56,7 +56,7 @@ func TestDefaults(t *testing.T) {
 		ACLPubSubDefault: "resetchannels", ACLLogMaxLen: 128, EnableDebug: "no", EnableProtected: "no",
 		MaxClients: 10000, TCPKeepAlive: 300, ProtoMaxBulkLen: 512 << 20, ClientQueryBufferLimit: 1 << 30, BusyReplyThreshold: 5000,
 		OutputLimits: OutputLimits{Replica: OutputLimit{256 << 20, 64 << 20, 60}, PubSub: OutputLimit{32 << 20, 8 << 20, 60}},
-		Dir:          dir, DBFilename: "dump.rdb", AppendDirname: "appendonlydir", AppendFilename: "appendonly.aof",
+		Dir:          dir, DBFilename: "dump.rdb", RDBDialect: "redis", AppendDirname: "appendonlydir", AppendFilename: "appendonly.aof",
 		LogLevel: "notice", Databases: 16,
 		MaxMemory: got.MaxMemory, MaxMemoryPolicy: "noeviction", MaxMemorySamples: 5, LFULogFactor: 10, LFUDecayTime: 1, Hz: 10,
 		Limits: value.Limits{
@@ -98,6 +98,7 @@ client-output-buffer-limit normal 1gb 1k 11
 client-output-buffer-limit replica 5 5 5
 dir db
 dbfilename a.rdb
+rdb-dialect valkey
 appenddirname b
 appendfilename c.aof
 pidfile /run/p.pid
@@ -138,7 +139,7 @@ debug-demote-interval 15
 		ACLFile: dir + "/db/u.acl", ACLPubSubDefault: "allchannels", ACLLogMaxLen: 6, EnableDebug: "local", EnableProtected: "yes",
 		MaxClients: 7, Timeout: 8, TCPKeepAlive: 9, ProtoMaxBulkLen: 2 << 20, ClientQueryBufferLimit: 3e6, BusyReplyThreshold: 7,
 		OutputLimits: OutputLimits{OutputLimit{1 << 30, 1000, 11}, OutputLimit{5, 5, 5}, OutputLimit{32 << 20, 8 << 20, 60}},
-		Dir:          dir + "/db", DBFilename: "a.rdb", AppendDirname: "b", AppendFilename: "c.aof",
+		Dir:          dir + "/db", DBFilename: "a.rdb", RDBDialect: "valkey", AppendDirname: "b", AppendFilename: "c.aof",
 		PidFile: "/run/p.pid", LogFile: dir + "/l.log", LogLevel: "warning", Databases: 32768,
 		MaxMemory: 16 << 20, MaxMemoryPolicy: "allkeys-lfu", MaxMemorySamples: 12, LFULogFactor: 13, LFUDecayTime: 14, Hz: 500,
 		Limits: value.Limits{

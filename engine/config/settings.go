@@ -155,6 +155,10 @@ var effective = []*setting{{
 	field: func(c *Config) any { return &c.DBFilename },
 	doc:   "Redis's snapshot in `dir`. A new store refuses to start empty beside it.",
 }, {
+	name: "rdb-dialect", initial: "redis", kind: oneOf("redis valkey"),
+	field: func(c *Config) any { return &c.RDBDialect },
+	doc:   "Whose format `DUMP` uses for a hash with field deadlines: `redis` (7.4 or later) or `valkey` (9 or later).",
+}, {
 	name: "appenddirname", initial: "appendonlydir", kind: baseName("appenddirname", "dirname"), traits: fixed,
 	field: func(c *Config) any { return &c.AppendDirname },
 	doc:   "Redis's AOF folder in `dir`, treated like `dbfilename`.",

@@ -173,6 +173,7 @@ func engineSettings(cfg *config.Config) engine.Settings {
 		Hz:             cfg.Hz,
 		Sync:           syncMode(cfg),
 		Limits:         cfg.Limits,
+		ValkeyDialect:  cfg.RDBDialect == "valkey",
 		DemoteInterval: time.Duration(cfg.DebugDemoteInterval) * time.Millisecond,
 	}
 }

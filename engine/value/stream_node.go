@@ -43,6 +43,12 @@ func (n *streamNode) load(c *tree.Cursor) bool {
 	}
 	end := len(b) - nodeTrailerSize
 	n.master, n.pack, n.ordinal, n.skip = decodeStreamID(c.Key()), b[:end:end], intAt(b[end:], 0), int(intAt(b[end:], 1))
+	n.parse()
+	return true
+}
+
+// parse reads what comes before the entries.
+func (n *streamNode) parse() {
 	var at int
 	var fields int64
 	n.live, at = n.int(n.pack.First())
@@ -50,7 +56,6 @@ func (n *streamNode) load(c *tree.Cursor) bool {
 	fields, n.namesAt = n.int(at)
 	n.fields = int(fields)
 	n.entriesAt = n.pack.Skip(n.namesAt, n.fields+1)
-	return true
 }
 
 // start makes a node with no entries, in buffer, whose master has the fields of the pairs.
