@@ -85,6 +85,11 @@ const maxKeptKeys = 256
 // NewSession returns a session on database 0. Before it is dropped, it must Unwatch.
 func (e *Engine) NewSession() *Session { return &Session{engine: e} }
 
+// Shrink drops the session's scratch memory, between batches.
+func (s *Session) Shrink() {
+	s.hints, s.awaited, s.made, s.keys, s.locked, s.changes, s.paging = nil, nil, nil, nil, nil, nil, nil
+}
+
 // Select changes the database. A key's lock covers it in every database.
 func (s *Session) Select(db int) { s.db = db }
 

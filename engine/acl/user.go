@@ -46,6 +46,9 @@ func (u *User) Deleted() bool { return u.deleted }
 // NoPassword reports whether any password will do.
 func (u *User) NoPassword() bool { return u.noPassword }
 
+// Enabled reports whether the user may log in.
+func (u *User) Enabled() bool { return u.enabled }
+
 // Open reports whether the user can be used without logging in.
 func (u *User) Open() bool { return u.noPassword && u.enabled }
 

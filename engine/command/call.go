@@ -38,6 +38,10 @@ type Call struct {
 	// Flush waits for the log, sends Reply.Buf and empties it. It is called
 	// with no lock held.
 	Flush func() error
+	// Between, if set, follows each whole reply, with no lock held. It may add to Reply.Buf.
+	Between func() error
+	// Subscribed changes PING's reply in RESP2.
+	Subscribed bool
 	// Wait is for blocked commands, and is called with no lock held. It returns nil after a
 	// receive from wake, ErrTimeout after the deadline unless that is zero, and any other
 	// error as the reply. Without it, blocking commands time out at once.
@@ -177,6 +181,13 @@ func (c *Call) forget() {
 	if cap(c.scratch)+cap(c.numbers) > maxKeptScratch {
 		c.scratch, c.numbers = nil, nil
 	}
+}
+
+// Shrink drops the scratch memory of a connection that has gone idle.
+func (c *Call) Shrink() {
+	c.batch, c.keys, c.scratch, c.numbers = nil, nil, nil, nil
+	c.effect, c.effectStarts, c.effects, c.seed = nil, nil, nil, nil
+	c.Session.Shrink()
 }
 
 func emptied(args [][]byte) [][]byte {

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"strconv"
 	"time"
 )
@@ -17,14 +18,19 @@ func connectionCommands() []Command {
 }
 
 func ping(c *Call) error {
-	switch len(c.Args) {
-	case 1:
-		c.Reply.Status("PONG")
-		return nil
-	case 2:
+	switch {
+	case len(c.Args) > 2:
+		return c.Last.WrongArity()
+	case c.Subscribed && !c.Reply.RESP3: // it must look like a message
+		c.Reply.Array(2)
+		c.Reply.BulkString("pong")
+		c.Reply.Bulk(bytes.Join(c.Args[1:], nil))
+	case len(c.Args) == 2:
 		return echo(c)
+	default:
+		c.Reply.Status("PONG")
 	}
-	return c.Last.WrongArity()
+	return nil
 }
 
 func echo(c *Call) error {

@@ -125,6 +125,11 @@ func (c *Call) runBatch() error {
 		if err := c.dispatch(&c.batch[i], c.batch[i+1:]); err != nil || c.Closing {
 			return err
 		}
+		if c.Between != nil {
+			if err := c.Between(); err != nil {
+				return err
+			}
+		}
 		if len(c.Reply.Buf) >= flushSize {
 			if err := c.flush(); err != nil {
 				return err

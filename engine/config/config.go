@@ -44,6 +44,9 @@ type Config struct {
 	ClientQueryBufferLimit int64
 	BusyReplyThreshold     int64 // milliseconds
 	OutputLimits           OutputLimits
+	MaxMemoryClients       Share
+
+	TLS TLS
 
 	Dir            string
 	DBFilename     string // a name within Dir, like the next two
@@ -84,6 +87,12 @@ type OutputLimit struct {
 
 // OutputLimits has the limit of each class of client.
 type OutputLimits struct{ Normal, Replica, PubSub OutputLimit }
+
+// A Share is an amount of memory, given in bytes or in percent.
+type Share struct{ Bytes, Percent int64 }
+
+// Of returns the bytes, a percentage being one of total.
+func (s Share) Of(total int64) int64 { return s.Bytes + total/100*s.Percent }
 
 // values holds the canonical text of every setting that was given.
 type values map[*setting]string
@@ -130,6 +139,12 @@ func assign(field any, value string) {
 	case *uint32:
 		mode, _ := strconv.ParseUint(value, 8, 32)
 		*field = uint32(mode)
+	case *Share:
+		if digits, isPercent := strings.CutSuffix(value, "%"); isPercent {
+			assign(&field.Percent, digits)
+		} else {
+			assign(&field.Bytes, digits)
+		}
 	case *OutputLimits:
 		for i, limit := range []*OutputLimit{&field.Normal, &field.Replica, &field.PubSub} {
 			*limit, _ = parseOutputLimit(strings.Fields(value)[4*i+1:])

@@ -33,6 +33,10 @@ var inert = slices.Concat(
 	rows(anyText, fixed, `syslog-ident=redis hash-seed server-cpulist|server_cpulist bio-cpulist|bio_cpulist
 		aof-rewrite-cpulist|aof_rewrite_cpulist bgsave-cpulist|bgsave_cpulist`),
 	rows(anyText, live, `proc-title-template="{title} {listen-addr} {server-mode}" ignore-warnings locale-collate bind-source-addr`),
+	rows(yesNo, live, `tls-prefer-server-ciphers=no`),
+	rows(count, live, `tls-session-cache-size=20480`),
+	rows(anyText, live, `tls-dh-params-file tls-client-cert-file tls-client-key-file`),
+	rows(anyText, secret, `tls-client-key-file-pass`),
 	rows(count, fixed, `tcp-backlog=511 rdma-rx-size=1048576`),
 	rows(count, live, `shutdown-timeout=10 prefetch-batch-max-size=16`),
 	rows(positive, live, `io-threads=1 lookahead=16 max-new-connections-per-cycle=10 max-new-tls-connections-per-cycle=1`),

@@ -55,6 +55,7 @@ func TestDefaults(t *testing.T) {
 		Bind: []string{"127.0.0.1", "-::1"}, Port: 6379, ProtectedMode: true,
 		ACLPubSubDefault: "resetchannels", ACLLogMaxLen: 128, EnableDebug: "no", EnableProtected: "no",
 		MaxClients: 10000, TCPKeepAlive: 300, ProtoMaxBulkLen: 512 << 20, ClientQueryBufferLimit: 1 << 30, BusyReplyThreshold: 5000,
+		TLS:          TLS{AuthClients: "yes", AuthClientsUser: "off", SessionCaching: true, SessionTimeout: 300},
 		OutputLimits: OutputLimits{Replica: OutputLimit{256 << 20, 64 << 20, 60}, PubSub: OutputLimit{32 << 20, 8 << 20, 60}},
 		Dir:          dir, DBFilename: "dump.rdb", RDBDialect: "redis", AppendDirname: "appendonlydir", AppendFilename: "appendonly.aof",
 		LogLevel: "notice", Databases: 16,
@@ -107,6 +108,20 @@ loglevel warning
 databases 32768
 maxmemory 16mb
 maxmemory-policy allkeys-lfu
+maxmemory-clients 5%
+tls-port 7001
+tls-cert-file a.crt
+tls-key-file /a.key
+tls-key-file-pass p
+tls-ca-cert-file /ca.crt
+tls-ca-cert-dir /ca
+tls-auth-clients optional
+tls-auth-clients-user CN
+tls-protocols "TLSv1.2 TLSv1.3"
+tls-ciphers HIGH
+tls-ciphersuites s
+tls-session-caching no
+tls-session-cache-timeout 16
 maxmemory-samples 12
 lfu-log-factor 13
 lfu-decay-time 14
@@ -138,8 +153,10 @@ debug-demote-interval 15
 		RequirePass: "a b\x00\"c", Renames: [][2]string{{"FLUSHALL", ""}, {"CONFIG", "my config"}},
 		ACLFile: dir + "/db/u.acl", ACLPubSubDefault: "allchannels", ACLLogMaxLen: 6, EnableDebug: "local", EnableProtected: "yes",
 		MaxClients: 7, Timeout: 8, TCPKeepAlive: 9, ProtoMaxBulkLen: 2 << 20, ClientQueryBufferLimit: 3e6, BusyReplyThreshold: 7,
-		OutputLimits: OutputLimits{OutputLimit{1 << 30, 1000, 11}, OutputLimit{5, 5, 5}, OutputLimit{32 << 20, 8 << 20, 60}},
-		Dir:          dir + "/db", DBFilename: "a.rdb", RDBDialect: "valkey", AppendDirname: "b", AppendFilename: "c.aof",
+		MaxMemoryClients: Share{Percent: 5},
+		TLS:              TLS{7001, dir + "/db/a.crt", "/a.key", "p", "/ca.crt", "/ca", "optional", "cn", "TLSv1.2 TLSv1.3", "HIGH", "s", false, 16},
+		OutputLimits:     OutputLimits{OutputLimit{1 << 30, 1000, 11}, OutputLimit{5, 5, 5}, OutputLimit{32 << 20, 8 << 20, 60}},
+		Dir:              dir + "/db", DBFilename: "a.rdb", RDBDialect: "valkey", AppendDirname: "b", AppendFilename: "c.aof",
 		PidFile: "/run/p.pid", LogFile: dir + "/l.log", LogLevel: "warning", Databases: 32768,
 		MaxMemory: 16 << 20, MaxMemoryPolicy: "allkeys-lfu", MaxMemorySamples: 12, LFULogFactor: 13, LFUDecayTime: 14, Hz: 500,
 		Limits: value.Limits{
@@ -254,7 +271,7 @@ func TestErrorsNeverShowAPassword(t *testing.T) {
 	for _, line := range []string{
 		"requirepass hunter2 b", `requirepass "hunter2`, "requirpass hunter2", "requirepass=hunter2 a b", "requirepasshunter2",
 		`"RequirePass" a hunter2`, "password hunter2", "pass: hunter2", "port 1 requirepass hunter2", "primaryauth a hunter2",
-		"usr bob on >hunter2", "tls-key-file-pass hunter2", "rename-command CONFIG hunter2 a",
+		"usr bob on >hunter2", "tls-key-file-pass hunter2 a", "rename-command CONFIG hunter2 a",
 		"loadmodule a.so token hunter2", "sentinel auth-pass a hunter2",
 	} {
 		_, fromFile := loadText(line)
@@ -296,7 +313,7 @@ func TestSettingsOfOtherVersionsLoad(t *testing.T) {
 
 func TestWhatCannotBeIgnoredStopsTheStart(t *testing.T) {
 	for _, text := range []string{
-		"tls-port 6380", "tls-cert-file a.crt", "tls-auth-clients yes", "tls-replication yes",
+		"tls-replication yes",
 		"replicaof localhost 1", "slaveof localhost 1", "cluster-enabled yes", "loadmodule a.so", "min-slaves-to-write 1",
 		"unixsocketgroup staff", "socket-mark-id 1", "rdma-port 1", "import-mode yes", "user bob\naclfile users.acl",
 	} {

@@ -72,7 +72,7 @@ func indexByName(rows []*setting) map[string]*setting {
 }
 
 // effective lists the settings that the server acts on.
-var effective = []*setting{{
+var effective = append([]*setting{{
 	name: "bind", initial: "127.0.0.1 -::1", kind: addresses, traits: fixed,
 	field: func(c *Config) any { return &c.Bind },
 	doc:   "Addresses to listen on. `*` and `::*` mean all; a leading `-` makes one optional.",
@@ -145,6 +145,10 @@ var effective = []*setting{{
 	initial: "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60",
 	field:   func(c *Config) any { return &c.OutputLimits },
 	doc:     "Class, hard limit, soft limit and seconds for a client's unsent replies.",
+}, {
+	name: "maxmemory-clients", initial: "0", kind: sizeOrPercent,
+	field: func(c *Config) any { return &c.MaxMemoryClients },
+	doc:   "Bytes, or a percentage of `maxmemory`, above which the largest clients are closed; 0 means no limit.",
 }, {
 	name: "dir", initial: "./data", kind: folder, traits: protected,
 	field:    func(c *Config) any { return &c.Dir },
@@ -288,7 +292,7 @@ var effective = []*setting{{
 	name: "debug-demote-interval", initial: "0", kind: count,
 	field: func(c *Config) any { return &c.DebugDemoteInterval },
 	doc:   "For tests: move every key to disk at this interval, in milliseconds; 0 means never.",
-}}
+}}, tlsSettings...)
 
 // Usage describes the settings that have an effect, with their defaults.
 func Usage() string {

@@ -24,6 +24,7 @@ type Store struct {
 
 	mu      sync.Mutex // orders Set and Rewrite
 	current atomic.Pointer[snapshot]
+	loadTLS func(*Config) error
 }
 
 type snapshot struct {
@@ -68,24 +69,25 @@ func load(workDir string, stdin io.Reader, args []string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{workDir: workDir, file: file, renames: l.renames, users: l.users, inert: l.inert(), autoMemory: automaticMemory()}
-	s.publish(l.values)
+	s.current.Store(s.snapshotOf(l.values))
 	return s, nil
 }
 
-func (s *Store) publish(v values) {
+func (s *Store) snapshotOf(v values) *snapshot {
 	next := &snapshot{values: v, config: Config{File: s.file, Renames: s.renames, Users: s.users}}
 	c := &next.config
 	for _, row := range effective {
 		assign(row.field(c), v.of(row))
 	}
 	c.Dir = absolute(s.workDir, c.Dir)
-	for _, path := range []*string{&c.UnixSocket, &c.PidFile, &c.LogFile, &c.ACLFile} {
+	for _, path := range []*string{&c.UnixSocket, &c.PidFile, &c.LogFile, &c.ACLFile,
+		&c.TLS.CertFile, &c.TLS.KeyFile, &c.TLS.CACertFile, &c.TLS.CACertDir} {
 		*path = v.path(s.workDir, *path)
 	}
 	if c.MaxMemory == 0 {
 		c.MaxMemory = s.autoMemory
 	}
-	s.current.Store(next)
+	return next
 }
 
 // Current returns the settings in force.
@@ -179,7 +181,11 @@ func (s *Store) set(pairs [][2]string, trusted bool, apply func(*Config)) error 
 		}
 		next[row] = value
 	}
-	s.publish(next)
+	changed := s.snapshotOf(next)
+	if err := s.reloadTLS(names, &changed.config); err != nil {
+		return err
+	}
+	s.current.Store(changed)
 	if apply != nil {
 		apply(s.Current())
 	}

@@ -12,19 +12,12 @@ const (
 // CONFIG SET refuses to turn one on. In a file or a flag the vital ones stop
 // the start, and the others are inert.
 var unsupported = slices.Concat(
-	missing("TLS is not supported: remove the tls-* settings, and put a TLS proxy in front of a loopback port or Unix socket",
-		rows(portNumber, vital, `tls-port=0`),
-		rows(yesNo, vital, `tls-cluster=no tls-replication=no tls-prefer-server-ciphers=no tls-session-caching=yes`),
-		rows(count, vital, `tls-session-cache-size=20480 tls-session-cache-timeout=300 tls-auto-reload-interval=0`),
-		rows(oneOf("no yes optional"), vital, `tls-auth-clients=yes`),
-		rows(oneOf("cn uri off"), vital, `tls-auth-clients-user=off`),
-		rows(anyText, vital|secret, `tls-key-file-pass tls-client-key-file-pass`),
-		rows(anyText, vital, `tls-cert-file tls-key-file tls-client-cert-file tls-client-key-file tls-dh-params-file
-			tls-ca-cert-file tls-ca-cert-dir tls-protocols tls-ciphers tls-ciphersuites`)),
 	missing("replication is not supported: remove this setting to run a standalone server",
 		rows(primary, vital|fixed, `replicaof|slaveof`),
+		rows(yesNo, vital, `tls-replication=no`),
 		rows(count, vital, `min-replicas-to-write|min-slaves-to-write=0`)),
 	missing("cluster mode is not supported: remove this setting to run a standalone server",
+		rows(yesNo, vital, `tls-cluster=no`),
 		rows(yesNo, vital|fixed, `cluster-enabled=no`)),
 	missing("the socket's group cannot be chosen: remove this setting, and put the socket in a setgid folder of that group",
 		rows(anyText, vital|fixed, `unixsocketgroup`)),
@@ -38,8 +31,7 @@ var unsupported = slices.Concat(
 
 	missing("RDB snapshots are not supported; every write is kept in the log", rows(savePoints, live, `save`)),
 	missing("keyspace notifications are not supported", rows(eventClasses, live, `notify-keyspace-events`)),
-	missing("client eviction is not supported; use client-query-buffer-limit and client-output-buffer-limit",
-		rows(sizeOrPercent, live, `maxmemory-clients=0`)),
+	missing("certificates are reloaded by CONFIG SET, not by a timer", rows(count, live, `tls-auto-reload-interval=0`)),
 	missing("there is no watchdog; use latency-monitor-threshold", rows(count, hidden, `watchdog-period=0`)),
 	missing("key size histograms are not supported", rows(yesNo, live, `key-memory-histograms=no`)),
 	missing("the protocol cannot be traced or preset",

@@ -94,7 +94,13 @@ func configSet(call *command.Call) error {
 	}
 	// The server's own settings need no applying: it reads them at each use.
 	c := connOf(call)
-	err := c.setSettings(pairs, func(cfg *config.Config) { c.server.engine.Configure(engineSettings(cfg)) })
+	maxClients := c.server.config.Current().MaxClients
+	err := c.setSettings(pairs, func(cfg *config.Config) {
+		c.server.engine.Configure(engineSettings(cfg))
+		if cfg.MaxClients > maxClients {
+			c.server.makeRoomForClients(cfg.MaxClients)
+		}
+	})
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 // out for a client that has left, and so does the wait itself before the command takes anything.
 func (c *conn) wait(wake <-chan struct{}, deadline time.Time) (err error) {
 	c.endTurn()
+	c.leaveSeat()
 	c.publish(false)
 	if len(c.call.Reply.Buf) == 0 {
 		c.releaseOutput()

@@ -34,6 +34,8 @@ func clientCommands() []command.Command {
 				Summary: "Close the connections that match every filter."},
 			{Name: "unblock", Arity: -3, Flags: flags | command.Admin, Run: clientUnblock,
 				Syntax: "id [TIMEOUT|ERROR]", Summary: "End a blocked client's wait, as if its time were up or with an error."},
+			{Name: "no-evict", Arity: 3, Flags: flags | command.Admin, Run: clientNoEvict,
+				Syntax: "<ON|OFF>", Summary: "Exempt this connection from maxmemory-clients."},
 			{Name: "no-touch", Arity: 3, Flags: flags | command.Barrier, Run: clientNoTouch,
 				Syntax: "<ON|OFF>", Summary: "Stop this connection's reads from counting as use of a key."},
 		},

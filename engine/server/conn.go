@@ -35,6 +35,7 @@ type conn struct {
 	raw     syscall.RawConn
 	fd      int // valid until serve returns: no one else closes the socket
 	created time.Time
+	tunnel  *tunnel // nil without TLS
 
 	// Owned by the connection's goroutine.
 	call        command.Call
@@ -56,6 +57,10 @@ type conn struct {
 	outbox outbox
 	topics subscriber
 
+	transactionMemory atomic.Int64
+	noEvict           atomic.Bool
+
+	seated       atomic.Bool
 	speaksRESP3  atomic.Bool
 	account      atomic.Pointer[acl.Account]
 	killed       atomic.Bool
@@ -93,7 +98,7 @@ func newConn(s *Server, socket net.Conn, cfg *config.Config) (*conn, error) {
 			Enable: idle > 0, Idle: idle, Interval: max(idle/3, time.Second), Count: 3,
 		})
 	}
-	c.call = command.Call{Session: s.engine.NewSession(), Client: c, Host: c, Flush: c.flush, Wait: c.wait}
+	c.call = command.Call{Session: s.engine.NewSession(), Client: c, Host: c, Flush: c.flush, Wait: c.wait, Between: c.addPushes}
 	c.interruption = make(chan error, 1)
 	c.watch.lastActive = c.created
 	return c, nil
@@ -102,16 +107,45 @@ func newConn(s *Server, socket net.Conn, cfg *config.Config) (*conn, error) {
 // connOf returns the connection that a command came from.
 func connOf(call *command.Call) *conn { return call.Client.(*conn) }
 
+// start is the life of a connection up to its first stay in the lobby.
+func (c *conn) start() {
+	if c.tunnel != nil && !c.shakeHands() {
+		c.end()
+		return
+	}
+	c.serve()
+}
+
+// serve returns when the connection has ended, or has gone to the lobby.
 func (c *conn) serve() {
-	defer c.server.unregister(c)
-	defer c.call.Discard()
-	// All the serving happens inside one Read: a new one would forget that the
-	// socket had become readable. The only deadlines are those of wake and kill.
-	for errors.Is(c.raw.Read(c.onReadable), os.ErrDeadlineExceeded) {
-		if c.socket.SetReadDeadline(time.Time{}) != nil || c.killed.Load() {
+	for !c.killed.Load() {
+		goesOn := true
+		// All the serving happens inside one Read: a new one would forget that the
+		// socket had become readable. The only deadlines are those of wake and kill.
+		err := c.raw.Read(func(uintptr) bool {
+			goesOn = c.onReadable()
+			return !goesOn || !c.takeSeat()
+		})
+		woken := errors.Is(err, os.ErrDeadlineExceeded)
+		if !goesOn || err != nil && (!woken || c.socket.SetReadDeadline(time.Time{}) != nil) {
 			break
 		}
+		if c.seated.Load() || !hasLobby {
+			continue
+		}
+		if c.park() {
+			return
+		}
+		break
 	}
+	c.end()
+}
+
+func (c *conn) end() {
+	defer c.server.serving.Done()
+	defer c.server.unregister(c)
+	c.leaveSeat()
+	c.call.Discard()
 	if c.work != nil {
 		c.work.consume(len(c.work.in), 0)
 		c.call.Reply.Buf = c.call.Reply.Buf[:0]
@@ -123,37 +157,36 @@ func (c *conn) serve() {
 	c.finish()
 }
 
-// onReadable serves the input that has arrived. It returns false to wait for
-// more, and true to end the connection.
+// onReadable serves the input that has arrived. It reports whether the connection goes on.
 //
 // A read that leaves room in the buffer has emptied the socket, and new input
 // will wake us, so no second read is spent on hearing EAGAIN. The exception is
 // a close that arrived with the last input; housekeeping looks out for that.
-func (c *conn) onReadable(uintptr) (finished bool) {
+func (c *conn) onReadable() bool {
 	for {
 		c.begin()
 		room := c.work.room(c.parser.Want())
-		n, err := socketRead(c.fd, room)
+		n, err := c.read(room)
 		switch {
 		case n > 0:
 		case errors.Is(err, syscall.EAGAIN):
 			c.rest(false)
-			return false
+			return true
 		case errors.Is(err, syscall.EINTR):
 			c.rest(false)
 			continue
 		default:
-			return true
+			return false
 		}
 		c.work.in = c.work.in[:len(c.work.in)+n]
 		c.traffic.reads++
 		c.traffic.bytesIn += int64(n)
-		if c.killed.Load() || !c.serveInput() {
-			return true
+		if c.killed.Load() || !c.serveInput() || errors.Is(err, io.EOF) {
+			return false
 		}
 		if n < len(room) {
-			c.rest(true)
-			return false
+			c.rest(c.tunnel == nil)
+			return true
 		}
 		// A client that never stops sending must keep neither its turn nor the processor.
 		if c.othersWait() {
@@ -161,6 +194,14 @@ func (c *conn) onReadable(uintptr) (finished bool) {
 		}
 		runtime.Gosched()
 	}
+}
+
+// read never waits. Over TLS, it can return the last input together with io.EOF.
+func (c *conn) read(p []byte) (int, error) {
+	if c.tunnel != nil {
+		return c.tunnel.open(p)
+	}
+	return socketRead(c.fd, p)
 }
 
 // serveInput runs the whole requests in the input buffer and sends their
@@ -177,7 +218,7 @@ func (c *conn) serveInput() bool {
 	for more := true; more && !c.call.Closing; {
 		n, full, err := c.parse(w.in[used:])
 		used, more = used+n, full
-		if c.server.table.Run(&c.call, w.requests) != nil || c.addPushes() != nil {
+		if c.server.table.Run(&c.call, w.requests) != nil {
 			return false
 		}
 		switch {
@@ -189,6 +230,9 @@ func (c *conn) serveInput() bool {
 	}
 	// Before the write, which may block: a big request is not needed for it.
 	w.consume(used, c.parser.Want())
+	if t := c.call.Transaction(); t.Bytes+t.WatchBytes != c.transactionMemory.Load() {
+		c.transactionMemory.Store(t.Bytes + t.WatchBytes)
+	}
 	return c.flush() == nil && !c.call.Closing
 }
 
@@ -225,7 +269,7 @@ func (c *conn) applySettings() {
 	c.call.Authenticated = c.authenticated()
 	c.parser.Unauthenticated = !c.call.Authenticated
 	c.call.MaxBulk, c.parser.MaxBulk = cfg.ProtoMaxBulkLen, cfg.ProtoMaxBulkLen
-	c.maxRequest = cfg.ClientQueryBufferLimit
+	c.maxRequest = cfg.ClientQueryBufferLimit - c.call.Transaction().Bytes
 }
 
 var errRequestTooLong = errors.New("the request passes client-query-buffer-limit")
@@ -258,6 +302,9 @@ func (s *Server) warnOfHTTP(c *conn) {
 // the client may not read until it has sent everything, and closing a socket
 // with unread input resets it, which loses the replies still on their way.
 func (c *conn) finish() {
+	if !c.askedToStop {
+		c.endTLS()
+	}
 	if c.spool == nil && (c.askedToStop || !c.inputWaiting()) {
 		return
 	}
@@ -292,6 +339,7 @@ func (c *conn) kill() {
 	c.killed.Store(true)
 	_ = c.socket.SetDeadline(time.Unix(1, 0))
 	c.interrupt(errKilled)
+	c.server.lobby.resume(c.fd)
 }
 
 // wake makes a waiting connection try a read.

@@ -127,6 +127,8 @@ func reset(call *command.Call) error {
 	c.setIdentity(func(id *identity) { id.name, id.noTouch = "", false })
 	c.logOut()
 	call.Authenticated = c.loggedIn
+	c.noEvict.Store(false)
+	c.resetSubscriptions()
 	call.Reply.Status("RESET")
 	return nil
 }

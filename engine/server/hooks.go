@@ -15,6 +15,9 @@ func (c *conn) Permit(call *command.Call, cmd *command.Command, args [][]byte) e
 			return err
 		}
 	}
+	if call.Subscribed && !call.Reply.RESP3 && call.CanWait() {
+		return permitSubscriber(cmd)
+	}
 	return nil
 }
 

@@ -38,6 +38,7 @@ func (s *Server) keepHouse() {
 		for _, c := range conns {
 			c.inspect(now, cfg)
 		}
+		s.evictClients(conns, cfg)
 		clear(conns)
 		if round%roundsPerMemorySample == 0 {
 			s.notePeak(s.engine.Stats())
@@ -81,6 +82,11 @@ func (c *conn) inspect(now time.Time, cfg *config.Config) {
 	case cfg.Timeout > 0 && !c.subscribed() && idle > time.Duration(cfg.Timeout)*time.Second:
 		c.server.logger.Debug("Closing an idle client", "client", c.addr())
 		c.kill()
+	case c.inHandshake() && now.Sub(c.created) > handshakeTime:
+		c.server.logger.Debug("Closing a client that does not finish its TLS handshake", "client", c.addr())
+		c.kill()
+	case hasLobby && idle > seatTime && c.leaveSeat():
+		c.wake()
 	}
 }
 

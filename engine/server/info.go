@@ -183,11 +183,12 @@ func (r *report) clientsSection() {
 	keys, onDeletion := r.session.BlockingKeys()
 	r.field("total_blocking_keys", keys)
 	r.field("total_blocking_keys_on_nokey", onDeletion)
+	r.field("pubsub_clients", r.clients.subscribers)
 	r.field("maxclients", r.cfg.MaxClients)
 	r.field("client_recent_max_input_buffer", r.clients.maxInput)
 	r.field("client_recent_max_output_buffer", r.clients.maxBacklog)
 	r.field("client_unsent_bytes", r.clients.backlog)
-	r.zeros("cluster_connections", "tracking_clients", "pubsub_clients", "watching_clients",
+	r.zeros("cluster_connections", "tracking_clients", "watching_clients",
 		"total_watched_keys")
 }
 
@@ -234,9 +235,15 @@ func (r *report) statsSection() {
 	r.field("expired_subkeys", r.engine.ExpiredFields)
 	r.field("keyspace_hits", r.engine.Hits)
 	r.field("keyspace_misses", r.engine.Misses)
+	r.zeros("evicted_keys", "sync_full", "sync_partial_ok", "sync_partial_err",
+		"latest_fork_usec", "total_forks")
+	r.field("evicted_clients", r.stats.evictedClients)
 	r.field("evicted_scripts", r.server.scripts.Stats().Evicted)
-	r.zeros("evicted_keys", "evicted_clients", "sync_full", "sync_partial_ok", "sync_partial_err",
-		"pubsub_channels", "pubsub_patterns", "latest_fork_usec", "total_forks")
+	topics := r.server.hub.sizes()
+	r.field("pubsub_channels", topics[channelTopic])
+	r.field("pubsub_patterns", topics[patternTopic])
+	r.field("pubsubshard_channels", topics[shardTopic])
+	r.field("failed_tls_handshakes", r.stats.failedHandshakes)
 	_, errors := r.server.commands.errorCounts()
 	r.field("total_error_replies", errors)
 	r.field("total_reads_processed", total.reads)

@@ -32,18 +32,24 @@ const (
 
 // listen fills s.listeners. On an error it leaves there what must be closed.
 func (s *Server) listen(cfg *config.Config, given net.Listener) (err error) {
+	// Keep-alive is set per connection, from tcp-keepalive.
+	lc := net.ListenConfig{KeepAlive: -1}
 	if given != nil {
 		s.listeners = []net.Listener{given}
 	} else if cfg.Port != 0 {
-		// Keep-alive is set per connection, from tcp-keepalive.
-		lc := net.ListenConfig{KeepAlive: -1}
 		err = s.listenTCP(cfg.Bind, cfg.Port, lc.Listen)
+	}
+	if err == nil && cfg.TLS.Port != 0 {
+		err = s.listenTCP(cfg.Bind, cfg.TLS.Port, func(ctx context.Context, network, address string) (net.Listener, error) {
+			l, err := lc.Listen(ctx, network, address)
+			return tlsListener{l}, err
+		})
 	}
 	if err == nil && cfg.UnixSocket != "" {
 		err = s.listenUnix(cfg.UnixSocket, fs.FileMode(cfg.UnixSocketPerm))
 	}
 	if err == nil && len(s.listeners) == 0 {
-		err = errors.New("there is nothing to listen on; set port and an available bind address, or unixsocket")
+		err = errors.New("there is nothing to listen on; set port or tls-port and an available bind address, or unixsocket")
 	}
 	return err
 }
@@ -136,11 +142,12 @@ func (s *Server) closeListeners() {
 
 func (s *Server) acceptLoop(l net.Listener) {
 	pause := minAcceptPause
+	_, overTLS := l.(tlsListener)
 	for {
 		socket, err := l.Accept()
 		if err == nil {
 			pause = minAcceptPause
-			s.admit(socket)
+			s.admit(socket, overTLS)
 			continue
 		}
 		if errors.Is(err, net.ErrClosed) {
@@ -158,7 +165,7 @@ func (s *Server) acceptLoop(l net.Listener) {
 }
 
 // admit starts to serve a new client, or tells it why not.
-func (s *Server) admit(socket net.Conn) {
+func (s *Server) admit(socket net.Conn, overTLS bool) {
 	cfg := s.config.Current()
 	c, err := newConn(s, socket, cfg)
 	if err != nil {
@@ -166,20 +173,27 @@ func (s *Server) admit(socket net.Conn) {
 		socket.Close()
 		return
 	}
-	if refusal := s.register(c, cfg); refusal != "" {
+	if overTLS {
+		c.tunnel = newTunnel(socket, c.fd, s.tls.Load())
+	}
+	switch refusal := s.register(c, cfg); {
+	case refusal == "":
+		s.serving.Add(1)
+		go c.start()
+	case overTLS:
+		s.refuseOverTLS(c.tunnel, refusal)
+	default:
 		// A new socket has room for one line, so this cannot block.
 		_, _ = io.WriteString(socket, refusal)
 		socket.Close()
-		return
 	}
-	s.serving.Go(c.serve)
 }
 
 func (s *Server) register(c *conn, cfg *config.Config) (refusal string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case len(s.conns) >= cfg.MaxClients:
+	case len(s.conns) >= min(cfg.MaxClients, int(s.clientRoom.Load())):
 		refusal = tooManyClientsReply
 	case cfg.ProtectedMode && s.users.Default().User().NoPassword() && !isLocal(c.socket.RemoteAddr()):
 		refusal = protectedModeReply
@@ -201,7 +215,7 @@ func (s *Server) unregister(c *conn) {
 	delete(s.conns, c.id)
 	s.stats.offset.add(c.snapshot().traffic)
 	if c.askedToStop {
-		s.awaitingExit = append(s.awaitingExit, c.socket)
+		s.awaitingExit = append(s.awaitingExit, c)
 	}
 	s.mu.Unlock()
 	if !c.askedToStop {
@@ -231,7 +245,7 @@ func isLocal(addr net.Addr) bool {
 
 // tcpPort returns the port that the server listens on, or 0.
 func (s *Server) tcpPort() int {
-	if addr, ok := s.Addr().(*net.TCPAddr); ok {
+	if addr, ok := s.Addr().(*net.TCPAddr); ok { // the TLS port if there is no other, as in Redis
 		return addr.Port
 	}
 	return 0

@@ -61,8 +61,15 @@ func (c *conn) write(p []byte, overflow func([]byte) error) error {
 // offer is the write that never waits for the client. It needs c.output.
 func (c *conn) offer(p []byte) error { return c.send(p, c.startSpool) }
 
-// send puts p behind the spool, or else into the socket, and gives what does not fit to overflow.
 func (c *conn) send(p []byte, overflow func([]byte) error) error {
+	if c.tunnel != nil {
+		return c.sendSealed(p, overflow)
+	}
+	return c.sendRaw(p, overflow)
+}
+
+// sendRaw puts p behind the spool, or else into the socket, and gives what does not fit to overflow.
+func (c *conn) sendRaw(p []byte, overflow func([]byte) error) error {
 	if c.spool != nil {
 		if queued, err := c.enqueue(p); queued || err != nil {
 			return err

@@ -9,9 +9,9 @@ import (
 
 func pubsubCommands() []command.Command {
 	const (
-		always    = command.Loading | command.Stale
+		always    = command.PubSub | command.Loading | command.Stale
 		subscribe = always | command.NoScript
-		publish   = always | command.Fast
+		publish   = always | command.Fast | command.MayReplicate
 	)
 	return []command.Command{
 		{Name: "subscribe", Arity: -2, Flags: subscribe, Group: "pubsub", Run: channelTopic.subscribe,
@@ -48,6 +48,9 @@ func pubsubCommands() []command.Command {
 
 // SUBSCRIBE, PSUBSCRIBE and SSUBSCRIBE name [name ...]
 func (kind topicKind) subscribe(call *command.Call) error {
+	if kind == shardTopic && !call.CanWait() {
+		return command.Error("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client")
+	}
 	c := connOf(call)
 	c.changeSubscriptions(call, func(h *hub, r *codec.Reply) {
 		for _, name := range call.Args[1:] {
@@ -55,7 +58,7 @@ func (kind topicKind) subscribe(call *command.Call) error {
 			c.confirm(r, kind, topicWords[kind].subscribe, func() { r.Bulk(name) })
 		}
 	})
-	return c.addPushes()
+	return nil
 }
 
 // UNSUBSCRIBE, PUNSUBSCRIBE and SUNSUBSCRIBE [name [name ...]]
@@ -74,18 +77,43 @@ func (kind topicKind) unsubscribe(call *command.Call) error {
 			c.confirm(r, kind, word, r.Null)
 		}
 	})
-	return c.addPushes()
+	return nil
 }
 
 // changeSubscriptions runs change under the hub's lock. Its confirmations go the way of the
-// messages, which puts them at the exact place where those begin or end.
+// messages, which puts them at the exact place where those begin or end; but in a
+// transaction they are a part of EXEC's reply.
 func (c *conn) changeSubscriptions(call *command.Call, change func(*hub, *codec.Reply)) {
 	h := &c.server.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	confirmations := codec.Reply{RESP3: call.Reply.RESP3}
-	change(h, &confirmations)
-	c.push(confirmations.Buf)
+	if call.CanWait() {
+		confirmations := codec.Reply{RESP3: call.Reply.RESP3}
+		change(h, &confirmations)
+		c.push(confirmations.Buf)
+	} else {
+		change(h, &call.Reply)
+	}
+	call.Subscribed = c.subscribed()
+}
+
+// resetSubscriptions ends them all, and puts the last pushes ahead of RESET's reply.
+func (c *conn) resetSubscriptions() {
+	c.server.hub.drop(c)
+	c.call.Subscribed = false
+	if c.appendPushes() != nil {
+		c.kill()
+	}
+}
+
+// permitSubscriber refuses what a RESP2 subscriber could not tell from a message.
+func permitSubscriber(cmd *command.Command) error {
+	switch cmd.Name {
+	case "subscribe", "psubscribe", "ssubscribe", "unsubscribe", "punsubscribe", "sunsubscribe", "ping", "quit", "reset":
+		return nil
+	}
+	return command.Error("ERR Can't execute '" + cmd.Name +
+		"': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context")
 }
 
 func (c *conn) confirm(r *codec.Reply, kind topicKind, word string, writeName func()) {
@@ -102,7 +130,12 @@ func (c *conn) confirm(r *codec.Reply, kind topicKind, word string, writeName fu
 // PUBLISH and SPUBLISH channel message
 func (kind topicKind) publish(call *command.Call) error {
 	s := connOf(call).server
-	s.courier.keepBelow(publishersWaitAbove)
+	if call.CanWait() && s.courier.held.Load() > publishersWaitAbove {
+		_ = call.Untimed(func() error {
+			s.courier.keepBelow(publishersWaitAbove)
+			return nil
+		})
+	}
 	call.Reply.Int(int64(s.broadcastIn(kind, call.Args[1], call.Args[2])))
 	return nil
 }

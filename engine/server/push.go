@@ -94,13 +94,17 @@ func (c *conn) releaseOutput() {
 // addPushes puts the waiting pushes behind the replies so far, which must be whole.
 // It is for the connection's goroutine, with no lock of the engine held.
 func (c *conn) addPushes() error {
-	reply := &c.call.Reply
-	if reply.RESP3 != c.resp3() {
-		c.speaksRESP3.Store(reply.RESP3)
+	if resp3 := c.call.Reply.RESP3; resp3 != c.resp3() {
+		c.speaksRESP3.Store(resp3)
 	}
-	if c.outbox.waiting.Load() == 0 || c.call.Closing {
+	if c.outbox.waiting.Load() == 0 {
 		return nil
 	}
+	return c.appendPushes()
+}
+
+func (c *conn) appendPushes() error {
+	reply := &c.call.Reply
 	// A slow client must not hold messages that have been taken out, so nothing here waits for it.
 	return c.takePushes(func(p []byte) error {
 		if reply.Buf = append(reply.Buf, p...); len(reply.Buf) < chunkSize {

@@ -1,5 +1,5 @@
 // Package server puts the engine on the network: it listens, runs a goroutine
-// for each connection, enforces access and client limits, and adds the commands
+// for each active connection, enforces access and client limits, and adds the commands
 // that concern connections and the process (AUTH, CLIENT, CONFIG, INFO ...).
 //
 // Locking: a connection's state belongs to its goroutine. What others may see
@@ -15,11 +15,13 @@ package server
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/hex"
 	"fmt"
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -68,6 +70,11 @@ type Server struct {
 	slowLog                  slowLog
 	latency                  latencyEvents
 	readerTurns, writerTurns chan struct{}
+	lobby                    lobby
+	seated                   atomic.Int64
+	clientRoom               atomic.Int64 // as many as there are descriptors for
+	tls                      atomic.Pointer[tls.Config]
+	beingRefused             atomic.Int32
 	runID                    string
 	replID                   string
 	started                  time.Time
@@ -90,7 +97,7 @@ type Server struct {
 	lastID          int64
 	stats           serverStats
 	lastHTTPWarning time.Time
-	awaitingExit    []net.Conn // the sockets of clients that sent SHUTDOWN
+	awaitingExit    []*conn // those that sent SHUTDOWN
 }
 
 // Start binds the listeners, recovers the data and begins to accept clients.
@@ -122,6 +129,7 @@ func Start(o Options) (*Server, error) {
 
 	if err := s.open(o); err != nil {
 		s.closeListeners()
+		s.lobby.close()
 		return nil, err
 	}
 	for _, l := range s.listeners {
@@ -134,6 +142,11 @@ func Start(o Options) (*Server, error) {
 
 func (s *Server) open(o Options) (err error) {
 	cfg := s.config.Current()
+	if err := cmp.Or(s.lobby.open(), s.loadTLS(cfg)); err != nil {
+		return err
+	}
+	s.config.OnTLSChange(s.loadTLS)
+	s.makeRoomForClients(cfg.MaxClients)
 	if err := s.listen(cfg, o.Listener); err != nil {
 		return err
 	}
@@ -216,11 +229,13 @@ func (s *Server) Close() error {
 		}
 		s.serving.Wait()
 		s.courier.keepBelow(-1)
+		s.lobby.close()
 		s.closeErr = s.engine.Close()
 		// Only now, so that a script may start the next server as soon as its
 		// SHUTDOWN has returned.
-		for _, socket := range s.awaitingExit {
-			socket.Close()
+		for _, c := range s.awaitingExit {
+			c.endTLS()
+			c.socket.Close()
 		}
 	})
 	return s.closeErr

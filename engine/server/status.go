@@ -76,6 +76,7 @@ type serverStats struct {
 	queryLimitCloses, outputLimitCloses int64
 	spools                              int64
 	denied                              [acl.DeniedAuth + 1]int64 // by reason
+	evictedClients, failedHandshakes    int64
 	peakMemory                          int64
 
 	// offset turns the traffic of the open connections into the total: it holds
@@ -100,6 +101,7 @@ func (s *Server) count(counter *int64) {
 // clientTotals sums up the open connections.
 type clientTotals struct {
 	traffic
+	subscribers          int
 	connected, blocked   int
 	timed                int // of the blocked
 	memory, backlog      int64
@@ -115,6 +117,9 @@ func (s *Server) sumClients() (sum clientTotals) {
 			continue
 		}
 		sum.connected++
+		if c.subscribed() {
+			sum.subscribers++
+		}
 		if c.blocked.Load() {
 			if sum.blocked++; c.timed.Load() {
 				sum.timed++

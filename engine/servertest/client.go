@@ -36,6 +36,11 @@ func Dial(t testing.TB, addr string) *Client {
 	}
 	conn, err := net.DialTimeout(network, addr, Patience)
 	require.NoError(t, err)
+	return Over(t, conn)
+}
+
+// Over makes a Client of a connection, and closes that when the test ends.
+func Over(t testing.TB, conn net.Conn) *Client {
 	t.Cleanup(func() { conn.Close() })
 	return &Client{Conn: conn, t: t, reader: bufio.NewReader(conn)}
 }
