@@ -11,7 +11,7 @@ import (
 const (
 	maxCachedPatterns = 256
 	maxCachedLength   = 128
-	stepCost          = 256 // bytes for a step and its choice, in slices that grow
+	stepCost          = 128 // bytes for a step and its choice, in slices that grow
 )
 
 // patterns keeps one Lua state's short patterns compiled, by their source.
@@ -55,23 +55,26 @@ func startArg(L *lua.LState, length int) int {
 func (cache patterns) find(L *lua.LState) int {
 	subject, source := luart.CheckString(L, 1), luart.CheckString(L, 2)
 	from := startArg(L, len(subject))
-	m := matcher{L: L, subject: subject}
-	var found bool
 	if L.ToBool(4) || !strings.ContainsAny(luart.CString(source), specials) {
-		m.pattern = &pattern{prefix: source}
-		found = m.search(from, false)
-		m.whole.end += len(source)
-	} else {
-		source, anchored := strings.CutPrefix(source, "^")
-		m.pattern = cache.get(L, source)
-		found = m.search(from, anchored)
+		skip := strings.Index(subject[from:], source)
+		if skip < 0 {
+			return luart.Return(L, lua.LNil)
+		}
+		return pushPlace(L, span{from + skip, from + skip + len(source)})
 	}
-	if !found {
+	source, anchored := strings.CutPrefix(source, "^")
+	m := matcher{L: L, subject: subject, pattern: cache.get(L, source)}
+	if !m.search(from, anchored) {
 		return luart.Return(L, lua.LNil)
 	}
-	L.Push(luart.Int(m.whole.start + 1))
-	L.Push(luart.Int(m.whole.end))
-	return 2 + m.pushCaptures(0)
+	return pushPlace(L, m.whole) + m.pushCaptures(0)
+}
+
+// pushPlace pushes the positions of a match's first and last byte.
+func pushPlace(L *lua.LState, s span) int {
+	L.Push(luart.Int(s.start + 1))
+	L.Push(luart.Int(s.end))
+	return 2
 }
 
 // string.match(s, pattern [, init])
