@@ -22,6 +22,33 @@ func (l *Log) commit(ticket uint64) error {
 	return l.syncers.reach(ticket, l.syncWritten)
 }
 
+// Synced reports whether the ticket's command and all before it are durable.
+func (l *Log) Synced(ticket uint64) bool { return ticket <= l.syncers.done.Load() }
+
+// RequestSync has all that was appended written and synced in the background, in any mode.
+// The channel is closed after the attempt. Requests that come together share one.
+func (l *Log) RequestSync() <-chan struct{} {
+	l.requestMu.Lock()
+	defer l.requestMu.Unlock()
+	if l.requested == nil {
+		l.requested = make(chan struct{})
+		l.syncOnRequest.raise()
+	}
+	return l.requested
+}
+
+func (l *Log) serveRequest() {
+	l.requestMu.Lock()
+	tried := l.requested
+	l.requested = nil
+	l.requestMu.Unlock()
+	if tried != nil {
+		_ = l.flush()
+		_ = l.syncWritten()
+		close(tried)
+	}
+}
+
 // SyncTo makes everything before p durable. During Replay, p may be the end of
 // any batch that apply has been given.
 func (l *Log) SyncTo(p Position) error {

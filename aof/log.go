@@ -9,7 +9,7 @@
 // Three locks are held across I/O, each for one kind of it, so that no kind
 // waits for another: folderMu (the manifest), syncMu (fsync) and writeMu
 // (write). Only folderMu is ever held while taking another of them. The locks
-// of queue, progress and faults guard memory alone and are leaves.
+// of queue, progress and faults, and requestMu, guard memory alone and are leaves.
 package aof
 
 import (
@@ -30,7 +30,7 @@ const (
 	SyncEverySecond SyncMode = iota
 	// SyncAlways syncs before Wait returns.
 	SyncAlways
-	// SyncNever syncs only after a Cut, for SyncTo and on Close.
+	// SyncNever syncs only after a Cut, for SyncTo or RequestSync, and on Close.
 	SyncNever
 )
 
@@ -122,6 +122,10 @@ type Log struct {
 	syncers group
 	syncMu  sync.Mutex
 
+	requestMu     sync.Mutex
+	requested     chan struct{} // nil unless someone waits for a sync that has not begun
+	syncOnRequest signal
+
 	folderMu  sync.Mutex
 	leftovers []string // files that an interrupted Trim or recovery left
 
@@ -151,7 +155,7 @@ func newLog(o Options) *Log {
 	l := &Log{
 		buffers: o.Buffers,
 		folder:  folder{o.FS, o.Dir}, logger: o.Logger, now: o.Now, reserve: o.Reserve,
-		flushSoon: newSignal(), syncSoon: newSignal(), reserveSoon: newSignal(),
+		flushSoon: newSignal(), syncSoon: newSignal(), reserveSoon: newSignal(), syncOnRequest: newSignal(),
 		stop: make(chan struct{}),
 	}
 	l.faults.logger = o.Logger
@@ -225,6 +229,7 @@ func (l *Log) startBackground() {
 		l.queue.shrinkIfIdle()
 	})
 	l.repeat(flushInterval, l.reserveSoon, l.reserveAhead)
+	l.repeat(syncInterval, l.syncOnRequest, l.serveRequest)
 	l.repeat(syncInterval, l.syncSoon, func() {
 		written, synced, _ := l.progress.marks()
 		if l.syncMode() != SyncNever || synced.Segment < written.Segment {

@@ -83,6 +83,7 @@ func (s *Session) Finish() {
 		e.log.Discard(&u.log)
 	default:
 		s.ticket = e.log.Commit(&u.log)
+		s.written = s.ticket
 		s.eachLocked(func(st *stripe) { st.logged = s.ticket })
 	}
 	u.keys, s.unit = reset(u.keys), nil
@@ -116,6 +117,7 @@ func (s *Session) appendToLog(db int, commands ...[][]byte) (ticket uint64) {
 		e.log.Add(&s.unit.log, db, commands...)
 	case !e.abandoned.Load():
 		s.ticket = e.log.AppendAll(db, commands...)
+		s.written = s.ticket
 		return s.ticket
 	}
 	return 0

@@ -79,6 +79,7 @@ type Engine struct {
 	libraries                            atomic.Pointer[map[string][]byte] // changed under the gate
 	interest                             atomic.Uint32
 	expiryPaused, sweepPaused, abandoned atomic.Bool
+	sweeping                             sync.Mutex // held for a round of expiry; it comes before the stripes
 
 	configureMu sync.Mutex
 	statsBase   atomic.Pointer[Counters]

@@ -19,12 +19,22 @@ func (e *Engine) PauseExpiry(paused bool) { e.expiryPaused.Store(paused) }
 // PauseSweeping stops only the sweeper: a key that is read still expires.
 func (e *Engine) PauseSweeping(paused bool) { e.sweepPaused.Store(paused) }
 
+// Quiesce waits for the commands that hold locks, the blocked ones whose turn it is, and the
+// sweeper's round. The caller must hold no lock.
+func (e *Engine) Quiesce() {
+	e.sweeping.Lock()
+	defer e.sweeping.Unlock()
+	e.closeGateAfterTurns()
+	e.openGate()
+}
+
 func (e *Engine) expiryLoop() {
 	s := e.NewSession()
 	deadlines := make([]disktier.Deadline, 0, 2048)
 	failing := false
 	for more := false; more && e.running.Err() == nil || e.sleep(time.Second/time.Duration(max(e.settings.Load().Hz, 1))); {
 		more = false
+		e.sweeping.Lock()
 		for _, db := range e.liveDatabases() {
 			if e.expiryPaused.Load() || e.sweepPaused.Load() || e.log.Err() != nil || !e.pressure.hasRoom() && s.Admit() != nil {
 				break
@@ -37,6 +47,7 @@ func (e *Engine) expiryLoop() {
 			failing = err != nil
 			more = more || moreUnwritten || moreIndexed
 		}
+		e.sweeping.Unlock()
 	}
 }
 

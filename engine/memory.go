@@ -121,6 +121,12 @@ func residentBytes() int64 {
 	return int64(stat.ResidentMemory())
 }
 
+// ReturnFreedMemory collects garbage, and has the allocators give the system what they do not use.
+func (e *Engine) ReturnFreedMemory() {
+	debug.FreeOSMemory()
+	disktier.ReturnFreedMemory()
+}
+
 // memoryLoop follows changes of the budget. Writers make room for themselves.
 func (e *Engine) memoryLoop() {
 	var lookedAt time.Time
@@ -141,8 +147,7 @@ func (e *Engine) memoryLoop() {
 		// If giving that back does not help, it is tried ever less often.
 		if n := e.checkpoints.count.Load(); bits.OnesCount(uint(overFor)) == 1 || n != checkpoints && e.pressure.quiet() {
 			checkpoints = n
-			debug.FreeOSMemory()
-			disktier.ReturnFreedMemory()
+			e.ReturnFreedMemory()
 			e.budget.mu.Lock()
 			e.budget.pages = 0
 			e.budget.mu.Unlock()

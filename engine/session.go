@@ -35,6 +35,7 @@ type Session struct {
 	noTouch   bool
 	replaying bool
 	ticket    uint64        // what WaitLog waits for
+	written   uint64        // the ticket of its own last write
 	clock     memtier.Clock // read once a batch
 
 	hints    []keyRef
@@ -321,6 +322,15 @@ func (s *Session) WaitLog() error {
 	}
 	return s.engine.log.Wait(s.ticket)
 }
+
+// Synced reports whether the session's writes would survive a power cut.
+func (s *Session) Synced() bool {
+	return (s.unit == nil || s.unit.log.Size() == 0) && s.engine.log.Synced(s.written)
+}
+
+// RequestSync has the log synced at once, whatever the settings. The channel is closed when
+// that has been tried, and Synced then tells how it went.
+func (s *Session) RequestSync() <-chan struct{} { return s.engine.log.RequestSync() }
 
 func sameSlice(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 

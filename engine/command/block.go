@@ -63,7 +63,11 @@ func (c *Call) awaitTurn(s *step) error {
 			c.streaming = true
 			return err
 		}
-		return errBlocked
+		// The client may have been slow, and a pause may have begun.
+		if s.refusal = c.permit(s); s.refusal == nil {
+			return errBlocked
+		}
+		err = s.refusal
 	default:
 		c.Session.Release()
 		if err = c.Untimed(func() error { return c.Wait(b.wake, b.deadline) }); err == nil && c.Host != nil {
@@ -86,6 +90,20 @@ func (c *Call) awaitTurn(s *step) error {
 		return err
 	}
 	return nil
+}
+
+// Block is Wait for a command that holds no lock and waits for no key. It first sends the
+// earlier replies, and lets go of what was read ahead. The command must be one that CanWait.
+func (c *Call) Block(wake <-chan struct{}, deadline time.Time) error {
+	c.Session.Release()
+	err := c.flush()
+	if c.replyStart = 0; err != nil {
+		c.Closing = true
+	} else {
+		err = c.Untimed(func() error { return c.Wait(wake, deadline) })
+	}
+	c.streaming = c.Closing // so that the error is no reply
+	return err
 }
 
 // holds is the readiness of a command that pops: a value that exists is never empty.
@@ -143,6 +161,15 @@ func (c *Call) parseTimeout(arg []byte) (time.Duration, error) {
 	ms, rounding := seconds.Mul(seconds, big.NewFloat(unit)).Int64()
 	if rounding == big.Below && ms < math.MaxInt64 {
 		ms++
+	}
+	return c.timeout(ms)
+}
+
+// ParseMillis takes a timeout in milliseconds.
+func (c *Call) ParseMillis(arg []byte) (time.Duration, error) {
+	ms, err := parseInt(arg)
+	if err != nil {
+		return 0, Error("ERR timeout is not an integer or out of range")
 	}
 	return c.timeout(ms)
 }

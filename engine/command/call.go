@@ -57,7 +57,10 @@ type Call struct {
 
 	table  *Table
 	origin Origin
-	mark   time.Duration // when the running command began
+	// silenced is set while the running command's reply is to be dropped.
+	replies  ReplyMode
+	silenced bool
+	mark     time.Duration // when the running command began
 	// Why the batch's writes cannot be taken, or nil.
 	writesRefused error
 	queue         *queue // nil outside MULTI

@@ -13,7 +13,7 @@ func (cmd *Command) memberships() []membership {
 	// A row that only holds subcommands is not in their family's category.
 	in := func(group string) bool { return cmd.Group == group && cmd.Run != nil }
 	sorts, waits := strings.HasPrefix(cmd.Name, "sort"), strings.HasPrefix(cmd.Name, "wait")
-	inspects := cmd.parentWord() == "memory"
+	inspects := cmd.parentWord() == "memory" || cmd.Name == "lolwut"
 	return []membership{
 		{"keyspace", in("generic") && !sorts && !waits || in("server") && has(Write|ReadOnly) && !inspects},
 		{"read", has(ReadOnly) && !in("scripting")},
@@ -29,12 +29,12 @@ func (cmd *Command) memberships() []membership {
 		{"stream", in("stream")},
 		{"bloom", in("bf")},
 		{"pubsub", has(PubSub)},
-		{"admin", has(Admin)},
+		{"admin", has(Admin) || cmd.Name == "role"},
 		{"fast", has(Fast)},
 		{"slow", !has(Fast)},
 		{"blocking", has(Blocking) || waits},
 		{"dangerous", has(Admin | Dangerous)},
-		{"connection", in("connection") || cmd.parentWord() == "command" || waits},
+		{"connection", in("connection") || cmd.parentWord() == "command" || waits || in("cluster") && has(Fast)},
 		{"transaction", in("transactions")},
 		{"scripting", in("scripting")},
 	}

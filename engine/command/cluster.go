@@ -8,10 +8,14 @@ func clusterCommands() []Command {
 	return inGroup("cluster", []Command{
 		{Name: "cluster", Arity: -2, Summary: "Tell clients that this server is not part of a cluster.", Subcommands: []Command{
 			{Name: "info", Arity: 2, Flags: Stale, Run: refuse, Summary: summary},
+			{Name: "keyslot", Arity: 3, Flags: Stale, Run: refuse, Syntax: "key", Summary: summary},
 			{Name: "myid", Arity: 2, Flags: Stale, Run: refuse, Summary: summary},
 			{Name: "nodes", Arity: 2, Flags: Stale, Run: refuse, Summary: summary},
 			{Name: "shards", Arity: 2, Flags: Loading | Stale, Run: refuse, Summary: summary},
 			{Name: "slots", Arity: 2, Flags: Loading | Stale, Run: refuse, Summary: summary},
 		}},
+		{Name: "readonly", Arity: 1, Flags: Loading | Stale | Fast, Run: refuse, Summary: summary},
+		{Name: "readwrite", Arity: 1, Flags: Loading | Stale | Fast, Run: refuse, Summary: summary},
+		{Name: "asking", Arity: 1, Flags: Fast, Run: refuse, Summary: summary},
 	})
 }

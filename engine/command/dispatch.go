@@ -19,6 +19,7 @@ type step struct {
 	access  engine.Access
 	gated   bool
 	probed  bool   // and it missed no page
+	shown   bool   // to the monitor
 	refusal error  // the reply, if the handler is not to run
 	seed    uint64 // of its random choices; 0 until it makes one
 }
@@ -122,7 +123,13 @@ func refusalOfWrites(err error) error {
 func (c *Call) runBatch() error {
 	c.mark = c.table.clock()
 	for i := range c.batch {
-		if err := c.dispatch(&c.batch[i], c.batch[i+1:]); err != nil || c.Closing {
+		var err error
+		if c.replies == RepliesOn {
+			err = c.dispatch(&c.batch[i], c.batch[i+1:])
+		} else {
+			err = c.dispatchSilently(&c.batch[i], c.batch[i+1:])
+		}
+		if err != nil || c.Closing {
 			return err
 		}
 		if c.Between != nil {
@@ -204,6 +211,12 @@ func (c *Call) refuse(s *step, why error) {
 		c.Closing = true
 		return
 	}
+	if c.Closing { // it was killed while it waited
+		return
+	}
+	if s.cmd != nil && s.cmd.Flags&executes != 0 && c.queue != nil {
+		c.show(s) // or a monitor would see no end to the transaction
+	}
 	if c.CanWait() {
 		why = c.abort(s.cmd, why)
 	}
@@ -251,12 +264,15 @@ func (c *Call) attempt(s *step) error {
 	case cmd.locksKeys():
 		c.Session.Lock(cmd.keys(s.args, &c.keys), s.access)
 	default:
-		return cmd.Run(c)
+		return c.runUnlocked(s)
 	}
 	if c.Tracking && cmd.Flags&ReadOnly != 0 && !c.Session.Probing() {
 		c.Host.Reading(c, cmd.keys(s.args, &c.keys))
 	}
 	err := cmd.Run(c)
+	if err == nil || !errors.Is(err, tree.ErrRetry) {
+		c.show(s)
+	}
 	if c.Session.Changed() {
 		c.logEffect()
 	}
@@ -267,6 +283,15 @@ func (c *Call) attempt(s *step) error {
 		c.updateQueues(err)
 	}
 	c.Session.Unlock()
+	return err
+}
+
+func (c *Call) runUnlocked(s *step) error {
+	if s.cmd.Flags&Blocking != 0 {
+		c.show(s)
+	}
+	err := s.cmd.Run(c)
+	c.show(s)
 	return err
 }
 

@@ -13,7 +13,7 @@ func hyperLogLogCommands() []Command {
 	return inGroup("hyperloglog", []Command{
 		{Name: "pfadd", Arity: -2, Flags: grows | Fast, Keys: firstArg, KeyUse: "RW insert", Run: pfadd,
 			Syntax: "key [element [element ...]]", Summary: "Show elements to a counter of distinct elements."},
-		{Name: "pfcount", Arity: -2, Flags: ReadOnly, Keys: everyArg, KeyUse: "RW access", Run: pfcount,
+		{Name: "pfcount", Arity: -2, Flags: ReadOnly | MayReplicate, Keys: everyArg, KeyUse: "RW access", Run: pfcount,
 			Syntax: "key [key ...]", Summary: "Estimate how many distinct elements some counters have seen."},
 		{Name: "pfmerge", Arity: -2, Flags: grows, Keys: everyArg, KeyUse: "RW access insert, RO access", Run: pfmerge,
 			Syntax: "destination [source [source ...]]", Summary: "Add to a counter all that others have seen."},

@@ -106,6 +106,7 @@ func (s *Script) Abandon() { s.call.Session.Abandon() }
 func (c *Call) runScripted(s *step) error {
 	c.Session.BeginAll(s.cmd.keys(s.args, &c.keys))
 	defer c.Session.Finish()
+	c.show(s)
 	return s.cmd.Run(c)
 }
 

@@ -59,12 +59,8 @@ func (c *Call) parseReadOptions(o *readOptions, grouped bool) (err error) {
 		used := 2
 		switch arg, more := args[0], len(args) > 1; {
 		case more && is(arg, "block"):
-			ms, notInteger := parseInt(args[1])
-			if notInteger != nil {
-				return Error("ERR timeout is not an integer or out of range")
-			}
 			o.blocks = true
-			o.timeout, err = c.timeout(ms)
+			o.timeout, err = c.ParseMillis(args[1])
 		case more && is(arg, "count"):
 			o.limit, err = parseInt(args[1])
 		case more && is(arg, "streams"):

@@ -17,6 +17,7 @@ type Table struct {
 
 	script  Script // under the gate
 	running atomic.Pointer[scriptRun]
+	monitor atomic.Pointer[Monitor]
 }
 
 // A binding's name differs from its command's only after Rename.
@@ -51,7 +52,7 @@ func NewTable(extra ...[]Command) *Table {
 		// Streams.
 		streamCommands(),
 	}
-	for _, cmd := range slices.Concat(append(own, extra...)...) {
+	for _, cmd := range joined(slices.Concat(append(own, extra...)...)) {
 		cmd.complete()
 		if t.find([]byte(cmd.Name)) != nil {
 			panic("command: two rows are named " + cmd.Name)
@@ -61,6 +62,19 @@ func NewTable(extra ...[]Command) *Table {
 		t.number(&cmd)
 	}
 	return t
+}
+
+// joined gives the subcommands of a row that has nothing else to the earlier row of its name.
+func joined(rows []Command) (kept []Command) {
+	for _, row := range rows {
+		if row.Arity != 0 {
+			kept = append(kept, row)
+			continue
+		}
+		parent := &kept[slices.IndexFunc(kept, func(other Command) bool { return other.Name == row.Name })]
+		parent.Subcommands = slices.Concat(parent.Subcommands, row.Subcommands)
+	}
+	return kept
 }
 
 func (t *Table) number(cmd *Command) {

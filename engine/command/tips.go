@@ -13,7 +13,7 @@ var tips = []struct{ tip, commands string }{
 		latency|histogram latency|history latency|latest memory|doctor memory|malloc-stats memory|stats object|encoding
 		object|freq object|idletime object|refcount pttl randomkey scan slowlog|get slowlog|len spop srandmember sscan
 		tier|where time ttl xadd xautoclaim xclaim xinfo|consumers xpending xtrim zrandmember zscan`},
-	{"nondeterministic_output_order", `command command|docs command|info command|list function|list hgetall hkeys hvals keys
+	{"nondeterministic_output_order", `command command|docs command|info command|list function|list hgetall hkeys hvals keys module|list
 		sdiff sinter smembers sunion`},
 
 	{"request_policy:all_nodes", `acl|deluser acl|save acl|setuser client|setinfo client|setname config|resetstat config|rewrite

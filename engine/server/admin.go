@@ -32,7 +32,7 @@ func adminCommands() []command.Command {
 }
 
 func monitoringCommands() []command.Command {
-	return slices.Concat(slowlogCommands(), latencyCommands())
+	return slices.Concat(slowlogCommands(), latencyCommands(), monitorCommands(), memoryCommands())
 }
 
 // SHUTDOWN [NOSAVE|SAVE] [NOW] [FORCE] [ABORT]

@@ -92,7 +92,7 @@ func clientUnblock(call *command.Call) error {
 	s.mu.Lock()
 	other := s.conns[id]
 	s.mu.Unlock()
-	if other != nil && other.interrupt(why) {
+	if other != nil && !other.paused.Load() && other.interrupt(why) {
 		call.Reply.Int(1)
 	} else {
 		call.Reply.Int(0)

@@ -36,6 +36,12 @@ func clientCommands() []command.Command {
 				Syntax: "id [TIMEOUT|ERROR]", Summary: "End a blocked client's wait, as if its time were up or with an error."},
 			{Name: "no-evict", Arity: 3, Flags: flags | command.Admin, Run: clientNoEvict,
 				Syntax: "<ON|OFF>", Summary: "Exempt this connection from maxmemory-clients."},
+			{Name: "pause", Arity: -3, Flags: flags | command.Admin | command.Barrier, Run: clientPause,
+				Syntax: "timeout [WRITE|ALL]", Summary: "Hold back all commands, or those that may write, for so many milliseconds."},
+			{Name: "unpause", Arity: 2, Flags: flags | command.Admin, Run: clientUnpause,
+				Summary: "End a pause."},
+			{Name: "reply", Arity: 3, Flags: flags | command.NoMulti, Run: clientReply,
+				Syntax: "<ON|OFF|SKIP>", Summary: "Turn this connection's replies on or off, or skip the next."},
 			{Name: "no-touch", Arity: 3, Flags: flags | command.Barrier, Run: clientNoTouch,
 				Syntax: "<ON|OFF>", Summary: "Stop this connection's reads from counting as use of a key."},
 		},
@@ -97,6 +103,21 @@ func clientNoTouch(call *command.Call) error {
 	call.Session.SetNoTouch(mode == "on")
 	connOf(call).setIdentity(func(id *identity) { id.noTouch = mode == "on" })
 	call.Reply.OK()
+	return nil
+}
+
+func clientReply(call *command.Call) error {
+	switch keyword(call.Args[2]) {
+	case "on":
+		call.SetReplies(command.RepliesOn)
+		call.Reply.OK()
+	case "off":
+		call.SetReplies(command.RepliesOff)
+	case "skip":
+		call.SetReplies(command.SkipNextReply)
+	default:
+		return command.ErrSyntax
+	}
 	return nil
 }
 

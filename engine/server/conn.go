@@ -38,17 +38,19 @@ type conn struct {
 	tunnel  *tunnel // nil without TLS
 
 	// Owned by the connection's goroutine.
-	call        command.Call
-	parser      codec.Parser
-	work        *workspace    // nil while there is no input in hand
-	leftover    []byte        // the start of a request, while there is no workspace
-	turn        chan struct{} // the turns of which it has one, or nil
-	traffic     traffic
-	tally       tally
-	maxRequest  int64
-	loggedIn    bool // by AUTH, or by connecting when there was no password
-	askedToStop bool
-	checkedKeys [][]byte // scratch for the user's checks
+	call         command.Call
+	parser       codec.Parser
+	work         *workspace    // nil while there is no input in hand
+	leftover     []byte        // the start of a request, while there is no workspace
+	turn         chan struct{} // the turns of which it has one, or nil
+	traffic      traffic
+	tally        tally
+	hasPaused    bool // its command has run CLIENT PAUSE
+	queuedWriter bool // its transaction has a script that may write, or the like
+	maxRequest   int64
+	loggedIn     bool // by AUTH, or by connecting when there was no password
+	askedToStop  bool
+	checkedKeys  [][]byte // scratch for the user's checks
 
 	// output is held from the start of a pipeline until its replies have left, so that
 	// pushes come neither inside them nor ahead of them. The courier only tries it.
@@ -64,6 +66,9 @@ type conn struct {
 	speaksRESP3  atomic.Bool
 	account      atomic.Pointer[acl.Account]
 	killed       atomic.Bool
+	monitoring   atomic.Bool
+	writing      atomic.Bool // see pause.go
+	paused       atomic.Bool
 	running      atomic.Bool // in a command, which does not count as being idle
 	blocked      atomic.Bool
 	timed        atomic.Bool  // the latest wait has a timeout
@@ -152,6 +157,8 @@ func (c *conn) end() {
 		c.rest(false)
 	}
 	c.server.hub.drop(c)
+	c.setMonitoring(false)
+	c.publish(false)
 	c.output.Lock() // for good
 	c.closeOutbox()
 	c.finish()

@@ -120,6 +120,8 @@ func auth(call *command.Call) error {
 func reset(call *command.Call) error {
 	c := connOf(call)
 	call.Discard()
+	call.SetReplies(command.RepliesOn)
+	c.setMonitoring(false)
 	call.Session.Select(0)
 	call.Session.SetNoTouch(false)
 	call.Reply.RESP3 = false

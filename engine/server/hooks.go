@@ -16,7 +16,17 @@ func (c *conn) Permit(call *command.Call, cmd *command.Command, args [][]byte) e
 		}
 	}
 	if call.Subscribed && !call.Reply.RESP3 && call.CanWait() {
-		return permitSubscriber(cmd)
+		if err := permitSubscriber(cmd); err != nil {
+			return err
+		}
+	}
+	if c.monitoring.Load() {
+		if err := permitMonitor(cmd); err != nil {
+			return err
+		}
+	}
+	if cmd.Flags&mayWriteFlags != 0 || c.server.pauses.current.Load() != nil {
+		return c.obeyPause(call, cmd, args)
 	}
 	return nil
 }
@@ -32,6 +42,9 @@ func (c *conn) Changed(call *command.Call, changes []engine.Change) {
 // Finished hears of a command's end.
 func (c *conn) Finished(call *command.Call, cmd *command.Command, args [][]byte, o command.Outcome) {
 	c.record(cmd, args, o)
+	if c.hasPaused && call.CanWait() {
+		c.awaitWriters()
+	}
 	if o.Error == "" && cmd.Flags&command.PubSub != 0 {
 		c.confirmSubscription(cmd, args)
 	}

@@ -79,7 +79,7 @@ func (c *conn) inspect(now time.Time, cfg *config.Config) {
 		c.killOverOutputLimit(limit)
 	case c.blocked.Load():
 		c.killIfGone()
-	case cfg.Timeout > 0 && !c.subscribed() && idle > time.Duration(cfg.Timeout)*time.Second:
+	case cfg.Timeout > 0 && !c.subscribed() && !c.monitoring.Load() && idle > time.Duration(cfg.Timeout)*time.Second:
 		c.server.logger.Debug("Closing an idle client", "client", c.addr())
 		c.kill()
 	case c.inHandshake() && now.Sub(c.created) > handshakeTime:

@@ -65,16 +65,15 @@ func info(call *command.Call) (err error) {
 		return asked[name] || asked["all"] || asked["everything"] || usual && (len(asked) == 0 || asked["default"])
 	}
 
-	c := connOf(call)
-	r := &report{server: c.server, session: call.Session}
+	var sizes []engine.Size
 	if wanted("keyspace") {
 		// First: it settles the counts of keys that the engine's stats hold.
-		if r.sizes, err = call.Session.Sizes(); err != nil {
+		if sizes, err = call.Session.Sizes(); err != nil {
 			return err
 		}
 	}
-	c.publish(false)
-	r.gather()
+	r := newReport(call)
+	r.sizes = sizes
 	for _, section := range infoSections {
 		if !wanted(strings.ToLower(section.title)) {
 			continue
@@ -89,9 +88,12 @@ func info(call *command.Call) (err error) {
 	return nil
 }
 
-func (r *report) gather() {
-	s := r.server
-	r.now, r.cfg, r.engine = s.now(), s.config.Current(), r.session.Stats()
+// newReport gathers the figures, all but the sizes.
+func newReport(call *command.Call) *report {
+	c := connOf(call)
+	c.publish(false)
+	s := c.server
+	r := &report{server: s, session: call.Session, now: s.now(), cfg: s.config.Current(), engine: call.Session.Stats()}
 	s.notePeak(r.engine)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -99,6 +101,7 @@ func (r *report) gather() {
 	if recent := s.stats.recent; len(recent) > 0 {
 		r.first, r.last = recent[0], recent[len(recent)-1]
 	}
+	return r
 }
 
 // field writes one line. Paths and error texts cannot start another.

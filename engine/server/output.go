@@ -30,6 +30,9 @@ func (c *conn) flush() error { return c.flushWith(c.writeSlowly) }
 func (c *conn) flushWith(overflow func([]byte) error) error {
 	reply := &c.call.Reply
 	if len(reply.Buf) == 0 {
+		if c.killed.Load() { // a reply that CLIENT REPLY drops can be long
+			return errKilled
+		}
 		return nil
 	}
 	logErr := c.call.Session.WaitLog()

@@ -67,6 +67,8 @@ type Server struct {
 	courier                  courier
 	hub                      hub
 	commands                 commandStats
+	monitors                 monitors
+	pauses                   pauses
 	slowLog                  slowLog
 	latency                  latencyEvents
 	readerTurns, writerTurns chan struct{}
@@ -117,7 +119,7 @@ func Start(o Options) (*Server, error) {
 		conns:       make(map[int64]*conn),
 	}
 	s.scripts = s.newScriptRunner()
-	s.table = command.NewTable(connectionCommands(), clientCommands(), adminCommands(), monitoringCommands(), aclCommands(), debugCommands(), pubsubCommands(), s.scripts.Commands())
+	s.table = command.NewTable(connectionCommands(), clientCommands(), adminCommands(), monitoringCommands(), standaloneCommands(), aclCommands(), debugCommands(), pubsubCommands(), s.scripts.Commands())
 	s.commands.init(len(s.table.Rows()))
 	if s.now == nil {
 		s.now = time.Now
@@ -230,6 +232,7 @@ func (s *Server) Close() error {
 		s.serving.Wait()
 		s.courier.keepBelow(-1)
 		s.lobby.close()
+		s.endPause(s.pauses.current.Load())
 		s.closeErr = s.engine.Close()
 		// Only now, so that a script may start the next server as soon as its
 		// SHUTDOWN has returned.

@@ -47,6 +47,9 @@ type identity struct {
 // publish brings the status up to date. Only the connection's goroutine calls it.
 func (c *conn) publish(skippedRead bool) {
 	c.settleTally()
+	if c.writing.Load() {
+		c.writing.Store(false)
+	}
 	c.mu.Lock()
 	s := &c.status
 	s.traffic, s.skippedRead = c.traffic, skippedRead
