@@ -75,8 +75,11 @@ func basePcall(L *lua.LState) int {
 	// Redis raises tables, but its pcall gives their text, as it did before 7.0.
 	if t, ok := raised.(*lua.LTable); ok {
 		if text := t.RawGetString("err"); lua.LVCanConvToString(text) {
-			raised = text
+			return outcome(L, text)
 		}
+		outcome(L, t)
+		L.Push(lua.LNil) // Redis leaves the missing field on the stack
+		return 3
 	}
 	return outcome(L, raised)
 }

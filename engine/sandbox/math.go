@@ -15,7 +15,7 @@ func openMath(L *lua.LState) *lua.LTable {
 	generator := rand48(0x1234ABCD330E)
 	library := luart.NewLibrary(L, map[string]lua.LGFunction{
 		"abs": unary(math.Abs, 1), "ceil": unary(math.Ceil, 1), "floor": unary(math.Floor, 1),
-		"sqrt": unary(math.Sqrt, -1), "exp": unary(math.Exp, 1), "log": unary(math.Log, -1), "log10": unary(log10, 1),
+		"sqrt": unary(math.Sqrt, -1), "exp": unary(math.Exp, 1), "log": unary(math.Log, 1), "log10": unary(log10, 1),
 		"sin": unary(math.Sin, -1), "cos": unary(math.Cos, -1), "tan": unary(math.Tan, -1),
 		"asin": unary(math.Asin, 1), "acos": unary(math.Acos, 1), "atan": unary(math.Atan, 1),
 		"sinh": unary(math.Sinh, 1), "cosh": unary(math.Cosh, 1), "tanh": unary(math.Tanh, 1),

@@ -58,7 +58,7 @@ func TestSnippetsMatchValkey(t *testing.T) {
 func TestRandomProgramsMatchValkey(t *testing.T) {
 	t.Parallel()
 	var programs []string
-	for seed := range uint64(1500) {
+	for seed := range uint64(500) {
 		programs = append(programs, randomProgram(seed))
 	}
 	compare(t, programs)

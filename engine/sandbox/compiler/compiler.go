@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -31,9 +32,19 @@ const (
 	maxDepth = 4000
 )
 
-// The parser reserves goto, which is a name in Lua 5.1. So the word is replaced
-// wherever it stands, and put back in names and strings.
-const gotoAlias = "goto_8f1c6b0e52d7a394"
+// The parser reserves goto, which is a name in Lua 5.1, and takes any comment
+// that starts with "[=" for a long one. A mask is put in such text wherever it
+// stands, and taken out of names and strings.
+const mask = "_8f1c6b0e52d7a394"
+
+var falseLongComment = regexp.MustCompile(`--(\[=+([^=\[]|$))`)
+
+func masked(source string) string {
+	if strings.Contains(source, "--[=") {
+		source = falseLongComment.ReplaceAllString(source, "--"+mask+"$1")
+	}
+	return strings.ReplaceAll(source, "goto", "goto"+mask)
+}
 
 // syntaxError is what the generator panics with.
 type syntaxError struct{ error }
@@ -58,7 +69,7 @@ func Compile(source, name string) (proto *lua.FunctionProto, err error) {
 			proto, err = nil, failure.error
 		}
 	}()
-	tree, err := parse.Parse(strings.NewReader(strings.ReplaceAll(source, "goto", gotoAlias)), name)
+	tree, err := parse.Parse(strings.NewReader(masked(source)), name)
 	if err != nil {
 		u.failToParse(err, source)
 	}
@@ -66,7 +77,7 @@ func Compile(source, name string) (proto *lua.FunctionProto, err error) {
 	return u.function(nil, main, false).proto, nil
 }
 
-func original(text string) string { return strings.ReplaceAll(text, gotoAlias, "goto") }
+func original(text string) string { return strings.ReplaceAll(text, mask, "") }
 
 func (u *unit) fail(format string, args ...any) {
 	panic(syntaxError{fmt.Errorf("%s:%d: %s", u.name, u.line, original(fmt.Sprintf(format, args...)))})
@@ -79,7 +90,8 @@ func (u *unit) failToParse(err error, source string) {
 		u.fail("%v", err)
 	}
 	u.line = failure.Pos.Line
-	near := failure.Token[:min(len(failure.Token), 80)]
+	near := original(failure.Token)
+	near = near[:min(len(near), 80)]
 	if u.line == parse.EOF {
 		u.line, near = 1+strings.Count(source, "\n"), "<eof>"
 	}

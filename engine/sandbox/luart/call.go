@@ -33,6 +33,30 @@ func Call(L *lua.LState, args, results int) {
 	m.nesting--
 }
 
+// checkNesting bounds the metamethods and iterators that the interpreter calls
+// by itself, on Go's stack. It takes a pass over the frames, so it is rare.
+func checkNesting(L *lua.LState) {
+	nested := 0
+	for f := threadOf(L).currentFrame; f != nil; f = f.Parent {
+		if !f.isCalling() {
+			nested++
+		}
+	}
+	if nested > 2*MaxNesting { // a call from Go may show as two frames
+		runError(L, "C stack overflow")
+	}
+}
+
+// isCalling reports whether f is Lua code in a plain call, which takes none of
+// Go's stack.
+func (f *frame) isCalling() bool {
+	if f.Fn.IsG {
+		return false
+	}
+	op := int(f.instruction() >> 26)
+	return op == lua.OP_CALL || op == lua.OP_TAILCALL
+}
+
 // Apply calls fn and returns its first result.
 func Apply(L *lua.LState, fn lua.LValue, args ...lua.LValue) lua.LValue {
 	L.Push(fn)
@@ -122,10 +146,7 @@ func (t *thread) unwind(caller *frame, base int) {
 // function and the start of its thread.
 func CanYield(L *lua.LState) bool {
 	for f := threadOf(L).currentFrame.Parent; f != nil; f = f.Parent {
-		if f.Fn.IsG {
-			return false
-		}
-		if op := int(f.instruction() >> 26); op != lua.OP_CALL && op != lua.OP_TAILCALL {
+		if !f.isCalling() {
 			return false
 		}
 	}

@@ -46,7 +46,11 @@ func Return(L *lua.LState, v lua.LValue) int {
 func tick(L *lua.LState) int {
 	m := meterOf(L)
 	m.building = 0
-	m.spend(int(Arguments(L)[0].(lua.LNumber)), 0)
+	bytes := int(Arguments(L)[0].(lua.LNumber))
+	if bytes > m.credit {
+		checkNesting(L)
+	}
+	m.spend(bytes, 0)
 	return 0
 }
 

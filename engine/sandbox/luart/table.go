@@ -175,14 +175,14 @@ func (h *table) take(i int) lua.LValue {
 }
 
 func (h *table) setSparse(L *lua.LState, t *lua.LTable, i int, value lua.LValue) {
-	before := len(h.dict)
+	before := len(h.keys)
 	h.setField(L, lua.LNumber(i), value)
 	if h.array == nil {
 		h.array = []lua.LValue{} // without one, LTable.Next goes round in circles
 	}
 	// Counting is linear, so it waits for the array to overflow, or for the hash
 	// part to double and to matter beside the array.
-	doubled := len(h.dict) > before && before&(before-1) == 0 && before >= len(h.array)/64
+	doubled := len(h.keys) > before && before&(before-1) == 0 && before >= len(h.array)/64
 	if i == len(h.array)+1 || doubled {
 		h.resize(L, h.densePrefix())
 	}

@@ -157,7 +157,7 @@ func (w *walk) thread(t *thread) {
 	w.all(t.reg.array[:t.reg.top])
 	for f := t.currentFrame; f != nil; f = f.Parent {
 		w.bytes += frameBytes
-		if f.Fn.IsG || int(f.instruction()>>26) != lua.OP_CALL {
+		if !f.isCalling() {
 			w.bytes += goCallBytes
 		}
 		w.visit(f.Fn)
