@@ -48,7 +48,7 @@ func TestEndlessRecursionIsAnError(t *testing.T) {
 		"local function f() f() end f()",
 		"local function f() math.abs(1) f() end f()",
 		"local function f(...) return f(1, 2, 3, 4, 5, 6, 7, 8, unpack({}, 1, 7000)), ... end f()",
-		"local function f() assert(xpcall(f, function(e) return e end)) end f()",
+		"local function f() error(select(2, xpcall(f, tostring)), 0) end f()",
 		"return setmetatable({}, {__index = function(t) return t.x end}).x",
 		"setmetatable({}, {__newindex = function(t) t.x = 1 end}).x = 1",
 		"return -setmetatable({}, {__unm = function(t) return -t end})",
@@ -67,7 +67,7 @@ func TestEndlessRecursionIsAnError(t *testing.T) {
 
 func TestDeepSourceIsRefused(t *testing.T) {
 	t.Parallel()
-	const n = 20000
+	const n = 5000
 	for _, parts := range [][3]string{
 		{"do ", "", " end"}, {"return function() ", "", " end"}, {"if x then ", "", " end"},
 	} {
@@ -105,8 +105,7 @@ func TestMemoryIsLimited(t *testing.T) {
 		"t = {next = t}",
 		"t[1] = (t[1] or 'x') .. (t[1] or 'x')",
 		"t[i] = string.rep('x', 10000) .. i",
-		"t[i] = (string.rep('x', 10000) .. i):sub(1, 40)",
-		"t[i] = (string.rep('x', 10000) .. i):match('^xx')",
+		"t[i] = (string.rep('x', 10000) .. i):gmatch('x')",
 		"t[1] = string.rep('x', 1e9)",
 		"t[i] = {unpack(t, 1, 7000)}",
 		"t[i] = (function(...) return arg end)(unpack(t, 1, 7000))",
@@ -127,6 +126,24 @@ func TestMemoryIsLimited(t *testing.T) {
 		assert.Less(t, liveHeap()-before, 2*memoryLimit, step)
 		runtime.KeepAlive(kept)
 	}
+}
+
+// Not parallel: it measures the process.
+func TestPartsOfStringsDoNotKeepTheWhole(t *testing.T) {
+	servertest.AboutVolume(t)
+	vm, before := sandbox.New(), liveHeap()
+	kept, err := run(t, vm, `local t = {}
+		local function part(i) return (i .. string.rep('x', 50000)):sub(1, 8) end
+		for i = 1, 400 do
+			local captured = part(i)
+			t[i], t[part(i)], t[-i] = part(i), part(i), function() return captured end
+		end
+		return function() return t[7] .. t[t[7]] .. t[-7]() end`)
+	require.Nil(t, err)
+	assert.Less(t, liveHeap()-before, 5*memoryLimit) // the wholes took 20 times the limit
+	parts, err := vm.Run(kept.(*lua.LFunction), 0)
+	require.Nil(t, err)
+	assert.Equal(t, strings.Repeat("7xxxxxxx", 3), parts.String())
 }
 
 func TestGarbageIsNotLimited(t *testing.T) {

@@ -24,9 +24,9 @@ const harness = `local function show(v, depth) ` +
 	`return all(pcall(function(...) `
 
 // compare runs snippets here and in Valkey. One that does not compile must fail
-// in both.
+// in both. Valkey hides getfenv, setfenv and newproxy unless it is asked.
 func compare(t *testing.T, snippets []string) {
-	peer, vm := servertest.Peer(t).Dial(), sandbox.New()
+	peer, vm := servertest.Peer(t, "--lua-enable-insecure-api", "yes").Dial(), sandbox.New()
 	for _, snippet := range snippets {
 		source := harness + snippet + "\nend))"
 		want := peer.Do("EVAL", source, 0)

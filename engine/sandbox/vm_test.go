@@ -72,13 +72,6 @@ func TestHostSetsGlobals(t *testing.T) {
 	assert.ErrorContains(t, err, "Attempt to modify a readonly table")
 }
 
-// Valkey 9 has dropped newproxy, so no snippet covers it.
-func TestNewProxy(t *testing.T) {
-	t.Parallel()
-	assert.Equal(t, "userdata5", result(t, sandbox.New(),
-		"local p = newproxy(true) getmetatable(p).__len = function() return 5 end return type(p) .. #newproxy(p)"))
-}
-
 // The values are those of a Redis 7.4 that has just started.
 func TestRandomGoesOnFromRunToRun(t *testing.T) {
 	t.Parallel()

@@ -33,7 +33,8 @@ type Meter struct {
 	held    int    // at the last walk
 	charged int    // since the last walk
 	counter uint64 // at the last walk or the first look; 0 before that
-	sample  [1]metrics.Sample
+	live    int    // the process's heap at the first look
+	sample  [2]metrics.Sample
 
 	// What a library function has charged for may be out of a walk's sight
 	// until it returns. The call is known by its caller's position.
@@ -51,6 +52,7 @@ type Meter struct {
 func NewMeter(L *lua.LState) *Meter {
 	m := &Meter{main: L}
 	m.sample[0].Name = "/gc/heap/allocs:bytes"
+	m.sample[1].Name = "/gc/heap/live:bytes"
 	L.G.Registry.Metatable = m // the quickest place to reach from any thread
 	return m
 }
@@ -141,9 +143,9 @@ func (m *Meter) look(bytes, unseen int) {
 		return
 	}
 	metrics.Read(m.sample[:])
-	counter := m.sample[0].Value.Uint64()
+	counter, live := m.sample[0].Value.Uint64(), int(m.sample[1].Value.Uint64())
 	if m.counter == 0 {
-		m.counter = counter
+		m.counter, m.live = counter, live
 	}
 	// A quarter of the limit between walks keeps their cost linear.
 	if max(m.charged, int(counter-m.counter)+min(bytes, unseen)) < max(m.limit-m.held, m.limit/4) {
@@ -152,6 +154,9 @@ func (m *Meter) look(bytes, unseen int) {
 	m.held = m.Held() + unseen
 	if m.held > m.limit {
 		Abort(ErrMemory)
+	}
+	if live-m.live > m.held+m.limit/2 { // something has grown that the walk did not see
+		m.detachStrings()
 	}
 	metrics.Read(m.sample[:])
 	m.charged, m.counter = 0, m.sample[0].Value.Uint64()

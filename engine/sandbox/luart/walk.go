@@ -1,6 +1,10 @@
 package luart
 
-import lua "github.com/yuin/gopher-lua"
+import (
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+)
 
 // What gopher-lua's objects take, about.
 const (
@@ -31,11 +35,27 @@ type walk struct {
 	pending   []lua.LValue
 	lastBlock uintptr
 	blocks    map[uintptr]struct{}
+	copies    map[extent]stringCopy // nil unless strings are to be copied
 }
 
+type extent struct {
+	address uintptr
+	length  int
+}
+
+// stringCopy keeps its original, lest the address be used again during the walk.
+type stringCopy struct{ original, copied lua.LValue }
+
 // Held measures what the running script can reach.
-func (m *Meter) Held() int {
+func (m *Meter) Held() int { return m.walk(nil) }
+
+// detachStrings replaces every string with a copy. A part of a string keeps the
+// whole alive, and a walk cannot see how large that is.
+func (m *Meter) detachStrings() { m.walk(map[extent]stringCopy{}) }
+
+func (m *Meter) walk(copies map[extent]stringCopy) int {
 	w := walk{seen: map[uintptr]uint64{}, texts: map[uintptr]int{}, protos: map[*lua.FunctionProto]bool{}, blocks: map[uintptr]struct{}{}}
+	w.copies = copies
 	w.visit(m.main)
 	if m.Roots != nil {
 		for _, L := range m.Roots() {
@@ -107,7 +127,46 @@ func (w *walk) all(values []lua.LValue) {
 	}
 }
 
+// detached returns v, or its copy if it is a string.
+func (w *walk) detached(v lua.LValue) lua.LValue {
+	s, ok := v.(lua.LString)
+	if !ok {
+		return v
+	}
+	place := extent{textAddress(s), len(s)}
+	known, ok := w.copies[place]
+	if !ok {
+		known = stringCopy{v, lua.LString(strings.Clone(string(s)))}
+		w.copies[place] = known
+	}
+	return known.copied
+}
+
+func (w *walk) detachAll(values []lua.LValue) {
+	for i, v := range values {
+		values[i] = w.detached(v)
+	}
+}
+
+// Storing under an equal key replaces a map's key too.
+func (w *walk) detachTable(h *table) {
+	w.detachAll(h.array)
+	w.detachAll(h.keys)
+	for i, key := range h.keys {
+		h.k2i[key] = i
+		name, named := key.(lua.LString)
+		if v := h.field(key); v != nil && named {
+			h.strdict[string(name)] = w.detached(v)
+		} else if v != nil {
+			h.dict[key] = w.detached(v)
+		}
+	}
+}
+
 func (w *walk) table(h *table) {
+	if w.copies != nil {
+		w.detachTable(h)
+	}
 	w.bytes += tableBytes + mapBytes + cap(h.array)*slotBytes
 	if len(h.keys) > 0 {
 		w.bytes += max(len(h.keys)*fieldBytes, 2*(mapBytes+smallMapBytes))
@@ -129,9 +188,13 @@ func (w *walk) function(f *lua.LFunction) {
 		w.visit(f.Env)
 	}
 	for _, u := range f.Upvalues {
-		if u != nil {
-			w.visit(u.Value())
+		if u == nil { // the closure is being made
+			continue
 		}
+		if w.copies != nil && u.IsClosed() {
+			u.SetValue(w.detached(u.Value()))
+		}
+		w.visit(u.Value())
 	}
 	if f.Proto != nil {
 		w.proto(f.Proto)
@@ -153,6 +216,9 @@ func (w *walk) proto(p *lua.FunctionProto) {
 
 func (w *walk) thread(t *thread) {
 	w.bytes += ThreadBytes + len(t.reg.array)*slotBytes
+	if w.copies != nil {
+		w.detachAll(t.reg.array[:t.reg.top])
+	}
 	w.visit(t.Env)
 	w.all(t.reg.array[:t.reg.top])
 	for f := t.currentFrame; f != nil; f = f.Parent {
