@@ -99,7 +99,7 @@ func baseXpcall(L *lua.LState) int {
 	for i := 0; i < luart.MaxNesting && handler.Type() == lua.LTFunction; i++ {
 		L.Push(handler)
 		L.Push(raised)
-		if raised = try(L, 1, 1); raised == nil {
+		if luart.Handling(L, func() { raised = try(L, 1, 1) }); raised == nil {
 			return outcome(L, L.Get(-1))
 		}
 	}

@@ -25,7 +25,7 @@ func Call(L *lua.LState, args, results int) {
 		L.Call(args, results)
 		return
 	}
-	if m.nesting >= MaxNesting {
+	if m.nesting >= MaxNesting+m.spareNesting {
 		runError(L, "C stack overflow")
 	}
 	m.nesting++
@@ -84,6 +84,15 @@ func Protect(L *lua.LState, args, results int) (err *Error) {
 	}()
 	Call(L, args, results)
 	return nil
+}
+
+// Handling runs an error handler, with room for it even if the error was that
+// calls are nested too deeply.
+func Handling(L *lua.LState, handle func()) {
+	m := meterOf(L)
+	defer func(spare int) { m.spareNesting = spare }(m.spareNesting)
+	m.spareNesting = MaxNesting / 8
+	handle()
 }
 
 func toError(L *lua.LState, raised any) *Error {

@@ -26,6 +26,7 @@ type Meter struct {
 	main         *lua.LState
 	stop         atomic.Pointer[error]
 	nesting      int
+	spareNesting int // beyond MaxNesting, while an error is handled
 	plainStandIn *lua.LTable
 
 	limit   int
