@@ -74,7 +74,7 @@ func Compile(source, name string) (proto *lua.FunctionProto, err error) {
 		u.failToParse(err, source)
 	}
 	main := &ast.FunctionExpr{ParList: &ast.ParList{HasVargs: true}, Stmts: tree}
-	return u.function(nil, main, false).proto, nil
+	return u.compileFunction(nil, main, false).proto, nil
 }
 
 func original(text string) string { return strings.ReplaceAll(text, mask, "") }

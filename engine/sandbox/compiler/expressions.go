@@ -201,7 +201,7 @@ func (f *function) concat(e *ast.StringConcatOpExpr) {
 }
 
 func (f *function) closure(e *ast.FunctionExpr, isMethod bool, to int) {
-	inner := f.unit.function(f, e, isMethod)
+	inner := f.compileFunction(f, e, isMethod)
 	if len(f.proto.FunctionPrototypes) > maxBx {
 		f.fail("constant table overflow")
 	}

@@ -56,7 +56,7 @@ type function struct {
 	moves     int // how many of the last instructions are moves
 }
 
-func (u *unit) function(parent *function, e *ast.FunctionExpr, isMethod bool) *function {
+func (u *unit) compileFunction(parent *function, e *ast.FunctionExpr, isMethod bool) *function {
 	proto := &lua.FunctionProto{SourceName: u.name, LineDefined: e.Line(), LastLineDefined: e.LastLine()}
 	f := &function{unit: u, parent: parent, proto: proto, constants: map[lua.LValue]int{}}
 	if isMethod {
@@ -192,7 +192,7 @@ func (f *function) move(to, from int) {
 	}
 }
 
-func (f *function) load(to int, v lua.LValue) int { return f.emit(lua.OP_LOADK, to, f.constant(v), 0) }
+func (f *function) load(to int, v lua.LValue) { f.emit(lua.OP_LOADK, to, f.constant(v), 0) }
 
 // pushConstant loads v into a new register.
 func (f *function) pushConstant(v lua.LValue) int {
