@@ -93,6 +93,9 @@ func (s *Script) Refuse(cmd *Command, args [][]byte, why error) {
 	s.call.finish(&step{cmd: cmd, args: args}, Outcome{Error: replyText(why), Refused: true})
 }
 
+// Stream is for the script's own reply, after each part: a long one is not held in memory.
+func (s *Script) Stream() error { return s.call.outer.stream() }
+
 // Wrote reports whether the script has run a write command.
 func (s *Script) Wrote() bool { return s.wrote }
 
@@ -107,7 +110,9 @@ func (c *Call) runScripted(s *step) error {
 	c.Session.BeginAll(s.cmd.keys(s.args, &c.keys))
 	defer c.Session.Finish()
 	c.show(s)
-	return s.cmd.Run(c)
+	err := s.cmd.Run(c)
+	c.errorsBefore = c.Errors // those of its commands stay counted if it fails
+	return err
 }
 
 // Busy reports whether a script has run for so long that other commands are refused.

@@ -100,7 +100,7 @@ func (c *Call) sort(mayStore bool) error {
 	if rest := source.length - o.offset; o.count < 0 || o.count > rest {
 		o.count = rest
 	}
-	if o.natural && o.store && source.unordered {
+	if o.natural && (o.store || c.origin == FromScript) && source.unordered {
 		o.natural, o.alpha, o.by = false, true, sortPattern{}
 	}
 

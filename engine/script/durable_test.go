@@ -141,18 +141,21 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 
 func TestDeclaredWritesAreRefusedWhenTheDiskFails(t *testing.T) {
 	t.Parallel()
+	servertest.AboutVolume(t)
 	var failing atomic.Bool
-	s := startOn(t, errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if failing.Load() && strings.Contains(op.Path, "/log/") && (op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt) {
+	failing.Store(true)
+	failCheckpoints := errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileSync && strings.Contains(op.Path, "staging/") && failing.Load() {
 			return errorfs.ErrInjected
 		}
 		return nil
-	})))
-	failing.Store(true)
+	})
+	c := startOn(t, errorfs.Wrap(vfs.NewMem(), failCheckpoints), "--maxmemory", "16mb").Dial()
 	defer failing.Store(false)
-	require.Regexp(t, "^-MISCONF", s.Dial().Do("SET", "a", 1))
-
-	assert.Regexp(t, "^-MISCONF", s.Dial().Do("EVAL", "#!lua\nreturn 1", 0))
-	assert.Regexp(t, "^-MISCONF.* script: ", s.Dial().Do("EVAL", "redis.call('set', 'b', 1)", 0))
-	assert.Equal(t, integer(1), s.Dial().Do("EVAL", "#!lua flags=no-writes\nreturn 1", 0))
+	for n := 0; c.Do("SET", n, strings.Repeat("x", 4000)) == ok; n++ {
+		require.Less(t, n, 5000)
+	}
+	assert.Regexp(t, "^-MISCONF", c.Do("EVAL", "#!lua\nreturn 1", 0))
+	assert.Regexp(t, "^-MISCONF.* script: ", c.Do("EVAL", "redis.call('set', 'b', 1)", 0))
+	assert.Equal(t, integer(4000), c.Do("EVAL", "return redis.call('strlen', 0)", 0))
 }

@@ -22,7 +22,7 @@ func TestRunawaysGetAnError(t *testing.T) {
 	for code, want := range map[string]string{
 		"local t = {} t[1] = t return t":                                                 "^-ERR reached lua stack limit",
 		"local t = {} t.map = {k=t} return t":                                            "^-ERR reached lua stack limit",
-		"local t = {} for i = 1, 64 do t = {t, t} end return t":                          "^-ERR The script's reply passes 8388608 bytes",
+		"local t = {} for i = 1, 64 do t = {t, t} end return t":                          "^-ERR The script's reply passes",
 		"local s = ('x'):rep(2^20) return {s, s, s, s, s, s, s, s, s}":                   "^-ERR The script's reply passes",
 		"local s = ('x'):rep(2^20) redis.call('rpush', 'l', s, s, s, s, s, s, s, s, s)":  "^-OOM The command's arguments pass",
 		"local function f() return 1 + f() end return f()":                               "^-ERR .*stack overflow",

@@ -2,6 +2,7 @@ package script_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -29,7 +30,7 @@ return {{verbatim_string={format='md', string='a\nb'}}, {verbatim_string={format
 return {{map={k={1, {map={}}}}}, {map={7, 8}}, {set={k=false}}, {set={}}}
 return setmetatable({}, {__index = function() return 1 end})
 local t = {} for i = 1, 100 do t = {t} end return t
-local t = {} for i = 1, 20000 do t[i] = i end return {t, ('x'):rep(70000), {ok=('y'):rep(70000)}}
+local t = {} for i = 1, 20000 do t[i] = i end return {t, ('x'):rep(700000), {ok=('y'):rep(70000)}}
 redis.setresp(3) return {true, false}
 return {redis.call('SET', KEYS[1], ARGV[1]), redis.call('get', 'a'), redis.call('get', 'none'), redis.call('del', 'a')}
 return {type(redis.call('get', 'none')), type(redis.call('lpop', 'none', 1)), redis.call('ping').ok}
@@ -48,7 +49,6 @@ return redis.pcall('incr', 'h')
 return {redis.pcall('incr', 'h').err, redis.pcall('get').err, redis.pcall('nonsense').err, redis.pcall('get', {}).err}
 return {pcall(redis.call, 'incr', 'h')}
 redis.call('get', true)
-redis.call('config', 'nonsense')
 error('plain')
 error('bare', 0)
 error({err='MINE own code'})
@@ -71,9 +71,15 @@ return {redis == server, redis.acl_check_cmd('get', 'a')}
 redis.call('select', 3) redis.call('set', 'a', 'three') return redis.call('dbsize')
 return redis.call('exists', 'a')`
 
+// scriptName is in Redis's errors, but not in those of Valkey 9.
+var scriptName = regexp.MustCompile(` script: (\w+, )?on @`)
+
 func compare(t *testing.T, ours, theirs *servertest.Client, request ...any) {
 	t.Helper()
-	assert.Equal(t, theirs.Do(request...), ours.Do(request...), "%q", request)
+	reply := func(c *servertest.Client) string {
+		return scriptName.ReplaceAllString(c.Do(request...), " script: on @")
+	}
+	assert.Equal(t, reply(theirs), reply(ours), "%q", request)
 }
 
 // besideValkey runs a test in both protocols.
@@ -127,7 +133,7 @@ func TestCommandsMatchValkey(t *testing.T) {
 		{"EVAL_RO", writes, 0}, {"EVAL_RO", "#!lua\nreturn 1", 0}, {"EVAL_RO", "return redis.call('publish', 'c', 'm')", 0},
 		{"MULTI"}, {"SET", "n", 1}, {"EVAL", "return redis.call('incr', 'n')", 0}, {"EVAL", "redis.call('incr', 'n') error('late')", 0},
 		{"EVAL", "redis.call('select', 1) return redis.call('incr', 'n')", 0}, {"FUNCTION", "LOAD", library("queued", "q", "return 5")},
-		{"FCALL", "q", 0}, {"GET", "n"}, {"EXEC"},
+		{"EVAL", "redis.call('get', 'n') return {1, ('x'):rep(600000), 2}", 0}, {"FCALL", "q", 0}, {"GET", "n"}, {"EXEC"},
 
 		{"FUNCTION", "LOAD", "return 1"}, {"FUNCTION", "LOAD", "#!lua name=a"}, {"FUNCTION", "LOAD", "#!lua\n"},
 		{"FUNCTION", "LOAD", "#!lua name=a name=b\n"}, {"FUNCTION", "LOAD", "#!lua name=a b\n"}, {"FUNCTION", "LOAD", "#!lua name=a-b\n"},

@@ -1,7 +1,6 @@
 package script
 
 import (
-	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -14,59 +13,62 @@ import (
 const (
 	// maxNesting is about where Redis runs out of Lua stack. It also ends a cycle.
 	maxNesting = 7995
-	// smallReply is how much is written before the reply's size is known.
-	smallReply = 64 << 10
+	// pieceSize is how much of a reply is made between two looks at its length.
+	pieceSize = 64 << 10
 	// maxReply bounds the time that goes into tables that share their parts.
 	maxReply = 1 << 30
 )
 
-// encoder turns a script's result into a reply. A long one is measured first, since a few
-// tables that share their parts can stand for more bytes than there is memory.
+// encoder turns a script's result into a reply. It needs a limit, since a few tables that
+// share their parts can stand for more bytes than there is room for.
 type encoder struct {
-	L     *lua.LState
-	reply *codec.Reply
-	start int
-	resp3 bool // the script's own protocol, which decides what booleans mean
-	limit int
+	L        *lua.LState
+	reply    *codec.Reply
+	commands *command.Script
+	resp3    bool // the script's own protocol, which decides what booleans mean
+	limit    int
 
-	measuring bool
-	dropped   int
-	failure   error
+	counted int // bytes of the reply, up to mark
+	mark    int // in reply.Buf
+	failure error
 }
 
 func (e *encoder) encode(v lua.LValue) error {
-	e.start, e.measuring = len(e.reply.Buf), true
+	e.mark = len(e.reply.Buf)
 	e.value(v, 0)
-	if e.dropped > 0 && e.failure == nil {
-		const headerSlack = 32
-		size := e.dropped + len(e.reply.Buf) - e.start + headerSlack
-		e.reply.Buf, e.measuring = slices.Grow(e.reply.Buf[:e.start], size), false
-		e.value(v, 0)
-	}
 	return e.failure
 }
 
-// drop counts bytes that are not kept.
-func (e *encoder) drop(n int) {
-	if e.dropped += n; e.dropped > e.limit {
-		e.failure = errorf("The script's reply passes %d bytes; return less at a time, or raise 'maxmemory'", e.limit)
+// stream lets go of what has been written, if that is much.
+func (e *encoder) stream() {
+	n := len(e.reply.Buf) - e.mark
+	if n < pieceSize || e.failure != nil {
+		return
 	}
+	if e.counted += n; e.counted > e.limit {
+		e.failure = errorf("The script's reply passes %d bytes; return less at a time, or raise 'maxmemory'", e.limit)
+		return
+	}
+	e.failure = e.commands.Stream()
+	e.mark = len(e.reply.Buf)
 }
 
-// text returns what is to be written of a string.
-func (e *encoder) text(s lua.LString) string {
-	if e.measuring && len(s) > smallReply {
-		const longerHeader = 10
-		e.drop(len(s) + longerHeader)
-		return ""
+func (e *encoder) bulk(text string) {
+	e.reply.BulkHeader(len(text))
+	for ; len(text) > pieceSize; text = text[pieceSize:] {
+		e.reply.Buf = append(e.reply.Buf, text[:pieceSize]...)
+		if e.stream(); e.failure != nil {
+			return
+		}
 	}
-	return string(s)
+	e.reply.Buf = append(e.reply.Buf, text...)
+	e.reply.BulkEnd()
 }
 
 func (e *encoder) value(v lua.LValue, depth int) {
 	switch v := v.(type) {
 	case lua.LString:
-		e.reply.BulkString(e.text(v))
+		e.bulk(string(v))
 	case lua.LNumber:
 		e.reply.Int(luart.ToInteger(float64(v)))
 	case lua.LBool:
@@ -87,10 +89,7 @@ func (e *encoder) value(v lua.LValue, depth int) {
 	default:
 		e.reply.Null()
 	}
-	if n := len(e.reply.Buf) - e.start; n > smallReply && e.measuring {
-		e.reply.Buf = e.reply.Buf[:e.start]
-		e.drop(n)
-	}
+	e.stream()
 }
 
 func (e *encoder) array(t *lua.LTable, depth int) {
@@ -107,15 +106,15 @@ func (e *encoder) array(t *lua.LTable, depth int) {
 // tagged writes a table that stands for another type than an array, such as {ok="OK"}.
 func (e *encoder) tagged(t *lua.LTable, depth int) bool {
 	if text, ok := t.RawGetString("err").(lua.LString); ok {
-		e.reply.Error(errorLine(e.text(text)))
+		e.reply.Error(errorLine(string(text)))
 	} else if text, ok := t.RawGetString("ok").(lua.LString); ok {
-		e.reply.Status(beforeNUL(e.text(text)))
+		e.reply.Status(beforeNUL(string(text)))
 	} else if f, ok := t.RawGetString("double").(lua.LNumber); ok {
 		e.reply.Double(float64(f))
 	} else if digits, ok := t.RawGetString("big_number").(lua.LString); ok {
-		e.reply.BigNumber(oneLine(e.text(digits)))
+		e.reply.BigNumber(oneLine(string(digits)))
 	} else if format, text, ok := verbatim(t); ok {
-		e.reply.VerbatimAs(beforeNUL(string(format)), e.text(text))
+		e.reply.VerbatimAs(beforeNUL(string(format)), string(text))
 	} else if pairs, ok := t.RawGetString("map").(*lua.LTable); ok {
 		e.reply.Map(e.countPairs(pairs))
 		for k, v := luart.Next(e.L, pairs, lua.LNil); k != lua.LNil && e.failure == nil; k, v = luart.Next(e.L, pairs, k) {

@@ -199,7 +199,8 @@ func reply(L *lua.LState, c *command.Call, result lua.LValue, done invocation) e
 			return errorReply(t, string(text))
 		}
 	}
-	e := encoder{L: L, reply: &c.Reply, resp3: done.resp3, limit: min(done.memory, maxReply)}
+	e := encoder{L: L, reply: &c.Reply, commands: done.commands, resp3: done.resp3}
+	e.limit = min(done.memory, maxReply) + requestSize(c)
 	return e.encode(result)
 }
 
