@@ -11,6 +11,7 @@ func clusterCommands() []Command {
 			{Name: "keyslot", Arity: 3, Flags: Stale, Run: refuse, Syntax: "key", Summary: summary},
 			{Name: "myid", Arity: 2, Flags: Stale, Run: refuse, Summary: summary},
 			{Name: "nodes", Arity: 2, Flags: Stale, Run: refuse, Summary: summary},
+			{Name: "reset", Arity: -2, Flags: Admin | NoScript | Stale, Run: refuse, Syntax: "[HARD|SOFT]", Summary: summary},
 			{Name: "shards", Arity: 2, Flags: Loading | Stale, Run: refuse, Summary: summary},
 			{Name: "slots", Arity: 2, Flags: Loading | Stale, Run: refuse, Summary: summary},
 		}},
