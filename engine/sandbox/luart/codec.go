@@ -2,7 +2,6 @@ package luart
 
 import (
 	"math"
-	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 )
@@ -31,10 +30,7 @@ func Census(L *lua.LState, t *lua.LTable) (count, highest int) {
 	return count, highest
 }
 
-const (
-	valueBytes   = 2 * slotBytes // a slot, and the string header or number behind it
-	keptStackCap = 1024
-)
+const keptStackCap = 1024
 
 // Stack is where a decoder gathers the contents of its unfinished tables, so
 // that each is made at its exact size, and no length in the input is trusted.
@@ -60,8 +56,8 @@ func (s *Stack) Return(borrowed Stack) {
 func (s *Stack) Push(L *lua.LState, v lua.LValue) {
 	if n := len(s.values); n == cap(s.values) {
 		more := 32 + n/2
-		Charge(L, more*valueBytes)
-		s.values = slices.Grow(s.values, more)
+		Charge(L, more*slotBytes)
+		s.values = append(make([]lua.LValue, 0, n+more), s.values...)
 	}
 	s.values = append(s.values, v)
 }
@@ -73,9 +69,22 @@ func (s *Stack) drop(n int) {
 	s.values = s.values[:len(s.values)-n]
 }
 
+// boxBytes is what strings and numbers take outside their slots.
+func boxBytes(values []lua.LValue) (bytes int) {
+	for _, v := range values {
+		switch v.(type) {
+		case lua.LString:
+			bytes += 16
+		case lua.LNumber:
+			bytes += 8
+		}
+	}
+	return bytes
+}
+
 // PopArray makes an array of the last n values, which may include nil.
 func (s *Stack) PopArray(L *lua.LState, n int) *lua.LTable {
-	Charge(L, tableBytes+mapBytes+n*valueBytes)
+	Charge(L, tableBytes+mapBytes+n*slotBytes+boxBytes(s.top(n)))
 	t := NewTable(L, n, 0)
 	h := tableOf(t)
 	h.array = append(h.array, s.top(n)...)
@@ -88,7 +97,7 @@ func (s *Stack) PopMap(L *lua.LState, n int) *lua.LTable {
 	if n == 0 {
 		return s.PopArray(L, 0)
 	}
-	Charge(L, tableBytes+max(n*fieldBytes, 2*(mapBytes+smallMapBytes))+n*valueBytes)
+	Charge(L, tableBytes+max(n*fieldBytes, 2*(mapBytes+smallMapBytes))+boxBytes(s.top(2*n)))
 	t := NewTable(L, 0, n)
 	h := tableOf(t)
 	h.keys, h.k2i = make([]lua.LValue, 0, n), make(map[lua.LValue]int, n)
