@@ -48,7 +48,7 @@ func suites() []suite {
 	return []suite{
 		{name: "beyond", about: "ten times the budget, against Kvrocks; disk at rest", servers: []string{terrace, kvrocks}, rows: beyondRows(), run: (*bench).beyondRAM},
 		{name: "hot", about: "in memory, against Valkey and Redis; RSS per key", servers: []string{terrace, valkey, redis}, rows: hotRows(), run: (*bench).inMemory},
-		{name: "rss", about: "peak RSS in 64 MiB, with 4 KB random values and with tiny keys", servers: alone, run: (*bench).peakRSS},
+		{name: "rss", about: "peak RSS in 64 MiB, with 4 KB random values, tiny keys and 10,000 clients", servers: alone, run: (*bench).peakRSS},
 		{name: "waits", about: "longest wait of a hot GET during a fill, a halving of maxmemory and mass expiry", servers: alone, run: (*bench).waits},
 		{name: "restart", about: "restart time after a clean stop and after kill -9 under load", servers: alone, run: (*bench).restarts},
 		{name: "tenfold", about: "ten times the keys in the same budget (only if named)", servers: alone, rows: tenfoldRows(), optional: true, run: (*bench).tenfold},

@@ -35,12 +35,15 @@ func (b *bench) checkFull(ctx context.Context, s *server) error {
 
 func (b *bench) peakRSS(ctx context.Context, su suite) error {
 	const budget, randomSize = tightBudget, 4096
-	b.report.section("Peak RSS in %s MiB, through a fill at full speed and random reads", formatMiB(budget))
+	b.report.section("Peak RSS in %s MiB, through a fill at full speed and random reads, and with many clients", formatMiB(budget))
 	err := b.growAndRead(ctx, su, budget, randomData(b.scaled(10*budget/randomSize), randomSize), "random", 1)
 	if err != nil {
 		return err
 	}
-	return b.growAndRead(ctx, su, budget, textData(b.scaled(20e6), keyDigits), "tiny", 20, 4, 1)
+	if err := b.growAndRead(ctx, su, budget, textData(b.scaled(20e6), keyDigits), "tiny", 20, 4, 1); err != nil {
+		return err
+	}
+	return b.manyClients(ctx, su, budget)
 }
 
 // growAndRead fills one server in steps, each up to the data's keys over the
