@@ -9,8 +9,8 @@ import (
 )
 
 // Bounds on the memory of all waiting pushes. The courier frees it as fast as sockets and
-// the disk take it, whatever the clients do. Commands that hold no lock wait for that;
-// a script or a transaction cannot, and so there is a point at which receivers are dropped.
+// the disk take it, whatever the clients do. PUBLISH and new requests wait for that;
+// other sources of pushes cannot, and so there is a point at which receivers are dropped.
 const (
 	publishersWaitAbove = 1 << 20
 	allWaitAbove        = 4 << 20

@@ -129,10 +129,14 @@ func (c *conn) confirm(r *codec.Reply, kind topicKind, word string, writeName fu
 
 // PUBLISH and SPUBLISH channel message
 func (kind topicKind) publish(call *command.Call) error {
-	s := connOf(call).server
-	if call.CanWait() && s.courier.held.Load() > publishersWaitAbove {
+	s, bound := connOf(call).server, int64(publishersWaitAbove)
+	if !call.CanWait() {
+		// Under locks, a wait for the disk is the last resort. The courier takes none of the engine's.
+		bound = allWaitAbove
+	}
+	if s.courier.held.Load() > bound {
 		_ = call.Untimed(func() error {
-			s.courier.keepBelow(publishersWaitAbove)
+			s.courier.keepBelow(bound)
 			return nil
 		})
 	}

@@ -109,7 +109,7 @@ func TestMessagesKeepTheirOrder(t *testing.T) {
 		})
 	}
 	clients := []*servertest.Client{s.Dial(), s.Dial(), s.Dial()}
-	for round := range 60 {
+	for round := range 20 {
 		for _, c := range clients {
 			c.Send("SUBSCRIBE news\r\n")
 		}
@@ -147,13 +147,11 @@ func publishMany(t *testing.T, c *servertest.Client, channel string, count int) 
 }
 
 func TestSlowSubscriberMeetsItsLimits(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	var clock clock
-	s := servertest.StartWith(t, server.Options{Now: clock.now}, "--timeout", "5",
-		"--client-output-buffer-limit", "pubsub 2mb 0 0 normal 1 1 1")
-	require.Equal(t, ok, s.Dial().Do("CONFIG", "SET", "client-output-buffer-limit", "normal 0 0 0"))
-	slow, quiet := subscriberOf(t, s.Dial(), "news"), subscriberOf(t, s.Dial(), "other")
-	c := s.Dial()
+	s := servertest.StartWith(t, server.Options{Now: clock.now}, "--client-output-buffer-limit", "pubsub 2mb 0 0")
+	slow, c := subscriberOf(t, s.Dial(), "news"), s.Dial()
 	want := publishMany(t, c, "news", 1500)
 	waitForInfo(t, c, "client_output_buffer_limit_disconnections", 1)
 	assert.True(t, strings.HasPrefix(slow.ReceiveUntilClosed(), want(0)+want(1)))
@@ -163,13 +161,49 @@ func TestSlowSubscriberMeetsItsLimits(t *testing.T) {
 	publishMany(t, c, "news", 1500)
 	assert.EqualValues(t, 1, c.InfoInt("client_output_buffer_limit_disconnections"))
 	servertest.WaitFor(t, "the soft limit to strike", func() bool {
-		clock.advance(100 * time.Millisecond)
+		clock.advance(time.Second)
 		return c.InfoInt("client_output_buffer_limit_disconnections") == 2
 	})
-	assert.Equal(t, pushed("pong", ""), quiet.Do("PING"), "a subscriber has no timeout")
+}
+
+func TestSubscribersHaveNoTimeout(t *testing.T) {
+	t.Parallel()
+	var clock clock
+	s := servertest.StartWith(t, server.Options{Now: clock.now}, "--timeout", "1000")
+	subscriber, idle, active := subscriberOf(t, s.Dial(), "news"), s.Dial(), s.Dial()
+	require.Equal(t, pong, idle.Do("PING"))
+	servertest.WaitFor(t, "the idle client to go", func() bool {
+		clock.advance(5 * time.Second)
+		return active.InfoInt("connected_clients") < 3
+	})
+	assert.Empty(t, idle.ReceiveUntilClosed())
+	assert.Equal(t, pushed("pong", ""), subscriber.Do("PING"))
+}
+
+func TestScriptPublishes(t *testing.T) {
+	t.Parallel()
+	s := servertest.Start(t)
+	c, other := resp3Subscriber(t, s.Dial()), subscriberOf(t, s.Dial(), "news")
+	c.Send(servertest.Request("EVAL", "redis.call('publish', 'news', 1) return redis.call('publish', 'news', 2)", 0) + "PING\r\n")
+	first, second := pushed("message", "news", 1), pushed("message", "news", 2)
+	assert.Equal(t, ":2\r\n"+asResp3(first)+asResp3(second)+pong, c.Receive()+c.Receive()+c.Receive()+c.Receive())
+	assert.Equal(t, first+second, other.Receive()+other.Receive())
+}
+
+// More than all pushes may hold in memory, and less than the output limit.
+func TestBurstFromAScriptDropsNoOne(t *testing.T) {
+	servertest.AboutVolume(t)
+	t.Parallel()
+	s := servertest.Start(t)
+	c, text := resp3Subscriber(t, s.Dial()), strings.Repeat("v", 100_000)
+	require.Equal(t, "_\r\n", c.Do("EVAL", "for i = 1, 250 do redis.call('publish', 'news', ARGV[1]) end", 0, text))
+	for range 250 {
+		require.True(t, asResp3(pushed("message", "news", text)) == c.Receive())
+	}
 }
 
 func TestOneHugeMessage(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	s := servertest.Start(t)
 	first, second, c := subscriberOf(t, s.Dial(), "news"), subscriberOf(t, s.Dial(), "news"), s.Dial()

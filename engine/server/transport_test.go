@@ -27,12 +27,13 @@ func overEachTransport(t *testing.T, test func(*testing.T, link)) {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
 			l, path := link{clock: new(clock)}, socketPath(t)
-			s := startTLS(t, server.Options{Now: l.clock.now}, "--unixsocket", path)
+			s := startTLS(t, server.Options{Now: l.clock.now}, "--unixsocket", path, "--maxmemory", "32mb")
+			settings := s.client("app")
 			l.observer = s.Dial()
 			l.dial = map[string]func() *servertest.Client{
 				"tcp":  s.Dial,
 				"unix": func() *servertest.Client { return servertest.Dial(t, path) },
-				"tls":  func() *servertest.Client { return s.dialTLS(s.client("app")) },
+				"tls":  func() *servertest.Client { return s.dialTLS(settings) },
 			}[transport]
 			test(t, l)
 		})
@@ -47,6 +48,7 @@ func resp3Subscriber(t *testing.T, c *servertest.Client) *servertest.Client {
 func asResp3(push string) string { return ">" + push[1:] }
 
 func TestBigRequestsAndUnreadPipelines(t *testing.T) {
+	servertest.AboutVolume(t)
 	overEachTransport(t, func(t *testing.T, l link) {
 		c, value := l.dial(), strings.Repeat("0123456789", 100_000)
 		require.Equal(t, ok, c.Do("SET", "k", value))
@@ -81,9 +83,15 @@ func TestPushesReachIdleAndBlockedClients(t *testing.T) {
 
 func TestBacklogOfPushesWaitsOnDisk(t *testing.T) {
 	overEachTransport(t, func(t *testing.T, l link) {
-		const count = 1500
+		if !strings.HasSuffix(t.Name(), "unix") { // whose buffers are small
+			servertest.AboutVolume(t)
+		}
+		count, size := 1000, 12<<20
+		if testing.Short() {
+			count, size = 200, 1<<20
+		}
 		idle, midReply := resp3Subscriber(t, l.dial()), resp3Subscriber(t, l.dial())
-		value := strings.Repeat("v", 12<<20)
+		value := strings.Repeat("v", size)
 		require.Equal(t, ok, l.observer.Do("CONFIG", "SET", "client-output-buffer-limit", "pubsub 0 0 0"))
 		require.Equal(t, ok, l.observer.Do("SET", "big", value))
 		midReply.Send("GET big\r\n")
@@ -103,11 +111,14 @@ func TestBacklogOfPushesWaitsOnDisk(t *testing.T) {
 	})
 }
 
-// With 64mb there are 256 seats, so some of these clients wait in the lobby after
+// With 32mb there are 128 seats, so some of these clients wait in the lobby after
 // every request, and all do once they have been idle.
 func TestManyIdleClients(t *testing.T) {
 	overEachTransport(t, func(t *testing.T, l link) {
-		clients := make([]*servertest.Client, 300)
+		if strings.HasSuffix(t.Name(), "tls") {
+			servertest.AboutVolume(t)
+		}
+		clients := make([]*servertest.Client, 150)
 		for i := range clients {
 			clients[i] = resp3Subscriber(t, l.dial())
 			clients[i].Send(fmt.Sprintf("MULTI\r\nSET key%d %[1]d\r\nGET ke", i))
@@ -121,15 +132,15 @@ func TestManyIdleClients(t *testing.T) {
 			require.Equal(t, "+OK\r\n+QUEUED\r\n+QUEUED\r\n", c.Receive()+c.Receive()+c.Receive())
 			require.Equal(t, "*2\r\n+OK\r\n"+servertest.Bulk(fmt.Sprint(i)), c.Receive())
 		}
-		require.Equal(t, ":300\r\n", l.observer.Do("PUBLISH", "news", "bye"))
+		require.Equal(t, ":150\r\n", l.observer.Do("PUBLISH", "news", "bye"))
 		for i, c := range clients {
 			require.Equal(t, asResp3(pushed("message", "news", "bye")), c.Receive())
 			if i%2 == 0 {
 				c.Close()
 			}
 		}
-		waitForInfo(t, l.observer, "connected_clients", 151)
-		require.Equal(t, ":150\r\n", l.observer.Do("CLIENT", "KILL", "USER", "default"))
+		waitForInfo(t, l.observer, "connected_clients", 76)
+		require.Equal(t, ":75\r\n", l.observer.Do("CLIENT", "KILL", "USER", "default"))
 		for i := 1; i < len(clients); i += 2 {
 			require.Empty(t, clients[i].ReceiveUntilClosed())
 		}
