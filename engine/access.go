@@ -121,8 +121,13 @@ func (s *Session) Get(key []byte) (h value.Head, found bool, err error) {
 	const maxPromotedBytes = 1 << 20
 	p, err := s.find(key, s.access == Write)
 	switch {
-	case err != nil || !p.exists:
+	case err != nil:
 		return value.Head{}, false, err
+	case !p.exists:
+		if s.access.writes() {
+			s.note(Misses, s.db, key, Missed)
+		}
+		return value.Head{}, false, nil
 	case s.noTouch || s.access == Inspect:
 	case p.entry.Found() && (s.attempts > 0 || s.probing): // one command is one use
 	case p.entry.Found():
@@ -177,13 +182,18 @@ func (s *Session) Set(key []byte, h value.Head) {
 		p.stripe.shard.Touch(&p.entry, s.clock)
 	}
 	s.drop(p)
-	s.replace(p, &h)
+	s.replace(p, &h, Updated)
 }
 
 // Update stores what has become of the value that Get gave for the key, or of an absent
 // one. The key keeps its expiry. A zero head deletes the key and frees nothing: the value
 // has given up its pages, or taken them to another key.
-func (s *Session) Update(key []byte, h value.Head) {
+func (s *Session) Update(key []byte, h value.Head) { s.update(key, &h, Updated) }
+
+// Amend is Update for a change that those who watch or cache the key do not see, unless it makes the key.
+func (s *Session) Amend(key []byte, h value.Head) { s.update(key, &h, Amended) }
+
+func (s *Session) update(key []byte, h *value.Head, kind ChangeKind) {
 	const minFreed = 64 << 10
 	if !s.commit() {
 		return
@@ -196,17 +206,10 @@ func (s *Session) Update(key []byte, h value.Head) {
 		}
 	}
 	if h.Exists() {
-		s.replace(p, &h)
+		s.replace(p, h, kind)
 	} else if p.exists {
-		s.replace(p, nil)
+		s.replace(p, nil, Emptied)
 	}
-}
-
-// Amend is Update for a change that is neither logged nor seen by those who watch the key.
-func (s *Session) Amend(key []byte, h value.Head) {
-	s.quiet = true
-	s.Update(key, h)
-	s.quiet = false
 }
 
 // SetExpiry changes when a key that Get found expires; 0 is never.
@@ -215,7 +218,7 @@ func (s *Session) SetExpiry(key []byte, at int64) {
 		p := s.locateKnown(key)
 		h := p.head
 		h.ExpireAt = at
-		s.replace(p, &h)
+		s.replace(p, &h, Updated)
 	}
 }
 
@@ -242,7 +245,7 @@ func (s *Session) Delete(key []byte) (found bool, err error) {
 	}
 	if s.commit() {
 		s.drop(p)
-		s.replace(p, nil)
+		s.replace(p, nil, Deleted)
 	}
 	return true, nil
 }
@@ -270,7 +273,7 @@ const recordOverhead = 24
 
 // replace is the one place where a key changes. A nil head deletes it. Afterwards the
 // place is out of date.
-func (s *Session) replace(p *place, h *value.Head) {
+func (s *Session) replace(p *place, h *value.Head, kind ChangeKind) {
 	index, changes := &p.part.index, &p.part.now
 	firstChange := !index.Dirty(&p.entry)
 	bytesBefore := changes.totals.Bytes
@@ -280,9 +283,7 @@ func (s *Session) replace(p *place, h *value.Head) {
 			changes.outdate(p.hash, p.head.Due())
 		}
 	}
-	if !s.quiet {
-		s.noteReplacement(p, h != nil)
-	}
+	s.noteReplacement(p, kind)
 	if len(p.stripe.queues) > 0 {
 		p.stripe.announce(p.db.number, p.key, h)
 	}
@@ -315,7 +316,5 @@ func (s *Session) expire(p *place) {
 	}
 	s.engine.countExpiry(p)
 	s.drop(p)
-	own := len(s.changes)
-	s.replace(p, nil)
-	s.changes = s.changes[:own] // it is not the command's doing
+	s.replace(p, nil, Expired)
 }

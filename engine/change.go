@@ -15,8 +15,12 @@ const (
 	// Created is told from Updated only while Creations are observed.
 	Created ChangeKind = iota
 	Updated
+	// Amended is Updated for a change that watches and caches are not to see.
+	Amended
 	Deleted
-	// Missed is a read of a key that does not exist.
+	// Emptied is Deleted for a key whose last element went, or whose value moved.
+	Emptied
+	// Missed is a Get of a key that does not exist, or any look at one by a command that only reads.
 	Missed
 	// Flushed and Swapped have no key. FLUSHALL gives one Flushed, whose DB is -1.
 	Flushed
@@ -60,17 +64,24 @@ func (s *Session) note(i Interest, db int, key []byte, kind ChangeKind) {
 }
 
 // noteReplacement comes before the key is replaced.
-func (s *Session) noteReplacement(p *place, exists bool) {
-	if p.stripe.watches.count.Load() > 0 {
-		p.stripe.watches.trip(p.db.number, p.key, exists)
-	}
-	kind := Updated
-	if !exists {
-		kind = Deleted
-	} else if !p.exists {
+func (s *Session) noteReplacement(p *place, kind ChangeKind) {
+	stays := kind == Updated || kind == Amended
+	if stays && !p.exists {
 		kind = Created
 	}
-	s.note(Changes, p.db.number, p.key, kind)
+	if kind != Amended && p.stripe.watches.count.Load() > 0 {
+		p.stripe.watches.trip(p.db.number, p.key, stays)
+	}
+	if kind != Expired { // which is not the command's doing
+		s.note(Changes, p.db.number, p.key, kind)
+	}
+}
+
+// ReportUpdate tells watches and observers that a key which Get found was updated, and leaves it as it is.
+func (s *Session) ReportUpdate(key []byte) {
+	if !s.probing {
+		s.noteReplacement(s.locateKnown(key), Updated)
+	}
 }
 
 // reportExpiry needs the key's lock.

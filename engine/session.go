@@ -57,7 +57,6 @@ type Session struct {
 	reread     int64 // what replaying it would spend on the disk
 
 	changes []Change
-	quiet   bool // the change that is being made is no news
 
 	attempts int
 	probing  bool

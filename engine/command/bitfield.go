@@ -139,8 +139,9 @@ func bitfield(c *Call) error {
 		return Error("ERR BITFIELD_RO only supports the GET subcommand")
 	}
 	s, err := c.openString(c.Args[1])
-	changed := needed > s.Len() || needed > 0 && !s.Raw()
-	if changed && err == nil {
+	grows, changed := needed > s.Len(), false
+	reshapes := grows || needed > 0 && !s.Raw()
+	if reshapes && err == nil {
 		err = s.Grow(needed)
 	}
 	if err != nil {
@@ -154,19 +155,23 @@ func bitfield(c *Call) error {
 				s.Expect(step.offset / 8)
 			}
 		}
-		wrote, err := c.runBitfieldStep(&s, &steps[i])
+		wrote, err := c.runBitfieldStep(&s, &steps[i], grows)
 		if err != nil {
 			return err
 		}
 		changed = changed || wrote
 	}
-	if changed {
-		c.Session.Update(c.Args[1], s.Head())
+	if changed || reshapes {
+		c.storeEdit(c.Args[1], s.Head(), changed || grows)
+	}
+	if grows && !changed { // every write has failed
+		c.announceAs()
 	}
 	return nil
 }
 
-func (c *Call) runBitfieldStep(s *value.String, step *bitfieldStep) (changed bool, err error) {
+// runBitfieldStep takes any write to a string that has grown for a change.
+func (c *Call) runBitfieldStep(s *value.String, step *bitfieldStep, grown bool) (changed bool, err error) {
 	word, err := s.Bits(step.offset, step.width)
 	old := step.number(word)
 	if err != nil || !step.writes {
@@ -183,7 +188,7 @@ func (c *Call) runBitfieldStep(s *value.String, step *bitfieldStep) (changed boo
 		c.Reply.Int(old)
 	}
 	if !ok || n == old {
-		return false, nil
+		return ok && grown, nil
 	}
 	return true, s.SetBits(step.offset, step.width, uint64(n))
 }

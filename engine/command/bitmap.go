@@ -64,9 +64,9 @@ func setbit(c *Call) error {
 		return err
 	}
 	old, err := s.Bits(offset, 1)
-	if err == nil && (old != uint64(bit) || offset/8 >= s.Len() || !s.Raw()) {
+	if changed := old != uint64(bit) || offset/8 >= s.Len(); err == nil && (changed || !s.Raw()) {
 		if err = s.SetBits(offset, 1, uint64(bit)); err == nil {
-			c.Session.Update(c.Args[1], s.Head())
+			c.storeEdit(c.Args[1], s.Head(), changed)
 		}
 	}
 	return c.replyCount(int(old), err)

@@ -88,6 +88,8 @@ type Call struct {
 	numbers      []byte
 	unlogged     bool // what the command changed need not survive a kill
 
+	announced []announcement
+
 	blocked blockage
 }
 
@@ -140,6 +142,16 @@ func (c *Call) open(key []byte, t value.Type) (value.Head, error) {
 	return h, err
 }
 
+// storeEdit stores a value. If only its form has changed, that is no news to anyone.
+func (c *Call) storeEdit(key []byte, h value.Head, changed bool) {
+	if changed {
+		c.Session.Update(key, h)
+	} else {
+		c.Session.Amend(key, h)
+		c.announceAs()
+	}
+}
+
 // storeResult replaces whatever a key holds by a new value, which may be empty.
 func (c *Call) storeResult(key []byte, h value.Head) error {
 	if h.Exists() {
@@ -180,6 +192,9 @@ func (c *Call) forget() {
 	clear(c.effects)
 	if cap(c.effectStarts) > maxKeptKeys {
 		c.effectStarts, c.effects = nil, nil
+	}
+	if cap(c.announced) > maxKeptKeys {
+		c.announced = nil
 	}
 	if cap(c.scratch)+cap(c.numbers) > maxKeptScratch {
 		c.scratch, c.numbers = nil, nil

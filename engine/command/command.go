@@ -57,6 +57,7 @@ type Command struct {
 
 	access  engine.Access
 	logName []byte
+	events  eventRule
 	// A command that only reads, and only one key, can do without the lock once it has the head.
 	detaches bool
 }

@@ -253,7 +253,7 @@ func (c *Call) attempt(s *step) error {
 	cmd := s.cmd
 	c.Args, c.Last, c.effectAccess, c.errorsBefore = s.args, cmd, s.access, c.Errors
 	c.effect, c.effectStarts, c.numbers = c.effect[:0], c.effectStarts[:0], c.numbers[:0]
-	c.replyStart, c.streaming, c.seed = len(c.Reply.Buf), false, &s.seed
+	c.replyStart, c.streaming, c.seed, c.announced = len(c.Reply.Buf), false, &s.seed, c.announced[:0]
 	switch {
 	case cmd.Flags&Scripted != 0:
 		return c.runScripted(s)

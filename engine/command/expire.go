@@ -92,6 +92,7 @@ func (c *Call) clearDeadline(key []byte, h value.Head) {
 	if h.ExpireAt != 0 {
 		c.Session.SetExpiry(key, 0)
 		c.logAs(wordPersist, key)
+		c.announceAs(eventPersist)
 	}
 }
 

@@ -82,6 +82,7 @@ type fieldEdit struct {
 	removes  bool
 	deadline int64
 	count    int64
+	event    Event // none for a removal, which has the command's own
 }
 
 func (c *Call) startRemoval() fieldEdit {
@@ -94,12 +95,12 @@ func (c *Call) startRetiming(deadline int64) fieldEdit {
 	switch {
 	case deadline == 0:
 		c.logAs(wordHpersist, c.Args[1], wordFields, nil)
+		return fieldEdit{event: eventHpersist}
 	case c.isPast(deadline):
 		return c.startRemoval()
-	default:
-		c.logAs(wordHpexpireat, c.Args[1], c.number(deadline), wordFields, nil)
 	}
-	return fieldEdit{deadline: deadline}
+	c.logAs(wordHpexpireat, c.Args[1], c.number(deadline), wordFields, nil)
+	return fieldEdit{deadline: deadline, event: eventHexpire}
 }
 
 // apply is for the field that the hash has just found.
@@ -120,6 +121,9 @@ func (e *fieldEdit) finish(c *Call, h *value.Hash, err error) error {
 		c.effect[len(c.effect)-int(e.count)-1] = c.number(e.count)
 	}
 	c.Session.Update(c.Args[1], h.Head())
+	if e.event.Name != "" {
+		c.announceAs(e.event)
+	}
 	return nil
 }
 

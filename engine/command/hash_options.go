@@ -132,7 +132,10 @@ func hsetex(c *Call) error {
 		return err
 	}
 	if o.deadline != 0 && c.isPast(o.deadline) {
-		_, err := c.removeFields(&h, o.fields, 2)
+		removed, err := c.removeFields(&h, o.fields, 2)
+		if removed > 0 {
+			c.announceAs(eventHset, eventHexpire, eventHexpired)
+		}
 		return err
 	}
 
@@ -151,8 +154,11 @@ func hsetex(c *Call) error {
 		c.logKeptDeadline(field, old)
 		return old
 	})
-	if err == nil {
-		c.Session.Update(key, h.Head())
+	if err != nil {
+		return err
 	}
-	return err
+	if c.Session.Update(key, h.Head()); o.deadline != 0 {
+		c.announceAs(eventHset, eventHexpire)
+	}
+	return nil
 }

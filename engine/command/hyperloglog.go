@@ -130,16 +130,15 @@ func pfcount(c *Call) error {
 
 func pfcountUnion(c *Call) error {
 	var union codec.HyperLogLogUnion
-	if err := c.gatherHyperLogLogs(&union); err != nil {
+	if err := c.gatherHyperLogLogs(&union, c.Args[1:]); err != nil {
 		return err
 	}
 	c.Reply.Int(union.Count())
 	return nil
 }
 
-// gatherHyperLogLogs adds the counters of all the arguments.
-func (c *Call) gatherHyperLogLogs(union *codec.HyperLogLogUnion) error {
-	for _, key := range c.Args[1:] {
+func (c *Call) gatherHyperLogLogs(union *codec.HyperLogLogUnion, keys [][]byte) error {
+	for _, key := range keys {
 		h, counter, err := c.openHyperLogLog(key)
 		if err != nil {
 			return err
@@ -153,11 +152,14 @@ func (c *Call) gatherHyperLogLogs(union *codec.HyperLogLogUnion) error {
 
 func pfmerge(c *Call) error {
 	var union codec.HyperLogLogUnion
-	if err := c.gatherHyperLogLogs(&union); err != nil {
-		return err
-	}
 	h, counter, err := c.openHyperLogLog(c.Args[1])
 	if err != nil {
+		return err
+	}
+	if h.Exists() && union.Add(counter) != nil {
+		return errCorruptHyperLogLog
+	}
+	if err := c.gatherHyperLogLogs(&union, c.Args[2:]); err != nil {
 		return err
 	}
 	wasDense := counter != nil && counter.Dense()

@@ -155,6 +155,8 @@ func ltrim(c *Call) error {
 			return err
 		}
 		c.Session.Update(c.Args[1], list.Head())
+	} else if list.Len() > 0 {
+		c.Session.ReportUpdate(c.Args[1]) // as Redis does
 	}
 	c.Reply.OK()
 	return nil

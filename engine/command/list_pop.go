@@ -83,6 +83,7 @@ func (c *Call) popElement(key []byte, h value.Head, end value.End) error {
 		return err
 	}
 	c.Session.Update(key, list.Head())
+	c.announceAs(popEvent(end))
 	c.Reply.Bulk(element)
 	return nil
 }
@@ -101,6 +102,7 @@ func (c *Call) popElements(key []byte, h value.Head, end value.End, count int64)
 		return 0, err
 	}
 	c.Session.Update(key, list.Head())
+	c.announceAs(popEvent(end))
 	return count, nil
 }
 
@@ -211,10 +213,11 @@ func (c *Call) moveElement(from, to value.End, timeoutArg [][]byte) error {
 	if err := target.Push(to, element); err != nil {
 		return err
 	}
-	if target != &source {
+	c.Session.Update(targetKey, target.Head())
+	if c.announceAs(pushEvent(to)); target != &source {
 		c.Session.Update(sourceKey, source.Head())
 	}
-	c.Session.Update(targetKey, target.Head())
+	c.announceAs(popEvent(from))
 	c.Reply.Bulk(element)
 	return nil
 }

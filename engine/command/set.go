@@ -54,7 +54,7 @@ func sadd(c *Call) error {
 	}
 	// Many members change the form even if none is new.
 	if edited := set.Head(); added > 0 || edited.Kind != h.Kind {
-		c.Session.Update(c.Args[1], edited)
+		c.storeEdit(c.Args[1], edited, added > 0)
 	}
 	return c.replyCount(added, nil)
 }
@@ -144,11 +144,13 @@ func smove(c *Call) error {
 		return c.replyCount(0, err)
 	}
 	// Even a member that is there already can change the destination's form.
-	if _, err := destination.Add(member...); err != nil {
+	added, err := destination.Add(member...)
+	if err != nil {
 		return err
 	}
 	c.Session.Update(from, source.Head())
-	c.Session.Update(to, destination.Head())
+	c.announceAs(eventSrem)
+	c.storeEdit(to, destination.Head(), added > 0)
 	return c.replyCount(1, nil)
 }
 
@@ -178,7 +180,10 @@ func spop(c *Call) (err error) {
 			return err
 		}
 		c.logAs(wordDel, key)
-		return c.storeResult(key, value.Head{})
+		if _, err = c.Session.Delete(key); err == nil {
+			c.announceAs(eventSpop)
+		}
+		return err
 	default:
 		c.Reply.Set(int(request.count))
 	}

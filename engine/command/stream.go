@@ -174,15 +174,18 @@ func xadd(c *Call) error {
 		return err
 	}
 	c.logAs(wordXadd, key)
+	var trimmed int64
 	if o.trims {
-		if _, err := s.Trim(&o.StreamTrim); err != nil {
+		if trimmed, err = s.Trim(&o.StreamTrim); err != nil {
 			return err
 		}
 		c.logTrim(&o.StreamTrim, s.Len)
 	}
 	text := c.idText(id)
 	c.effect = append(append(c.effect, text), pairs...)
-	c.Session.Update(key, s.Head())
+	if c.Session.Update(key, s.Head()); trimmed > 0 {
+		c.announceAs(eventXadd, eventXtrim)
+	}
 	c.Reply.Bulk(text)
 	return nil
 }
@@ -202,7 +205,7 @@ func xtrim(c *Call) error {
 	if err == nil && (removed > 0 || s.Nodes() < nodes) {
 		c.logAs(wordXtrim, key)
 		c.logTrim(&o.StreamTrim, s.Len)
-		c.Session.Update(key, s.Head())
+		c.storeEdit(key, s.Head(), removed > 0)
 	}
 	c.Reply.Int(removed)
 	return err
@@ -213,32 +216,32 @@ func xdel(c *Call) error {
 	if !exists {
 		return c.replyCount(0, err)
 	}
-	return c.removeIDs(&s, c.Args[2:], s.Expect, s.Delete)
+	removed, err := removeIDs(c.Args[2:], s.Expect, s.Delete)
+	if removed > 0 {
+		c.Session.Update(c.Args[1], s.Head())
+	}
+	return c.replyCount(removed, err)
 }
 
-// removeIDs is the rest of XDEL and XACK. It takes the IDs in order, so each page is edited once.
-func (c *Call) removeIDs(s *value.Stream, args [][]byte, expect func(value.StreamID), remove func(value.StreamID) (bool, error)) error {
+// removeIDs is for XDEL and XACK. It takes the IDs in order, so each page is edited once.
+func removeIDs(args [][]byte, expect func(value.StreamID), remove func(value.StreamID) (bool, error)) (removed int, err error) {
 	var buffer [16]value.StreamID
 	ids := appendStreamIDs(buffer[:0], args)
 	if len(ids) < len(args) {
-		return errBadStreamID
+		return 0, errBadStreamID
 	}
 	slices.SortFunc(ids, value.StreamID.Compare)
-	removed := 0
 	for i, id := range ids {
 		expectIDs(ids, i, expect)
 		found, err := remove(id)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		if found {
 			removed++
 		}
 	}
-	if removed > 0 {
-		c.Session.Update(c.Args[1], s.Head())
-	}
-	return c.replyCount(removed, nil)
+	return removed, nil
 }
 
 func xsetid(c *Call) error {
@@ -283,7 +286,7 @@ func xsetid(c *Call) error {
 		return err
 	}
 	s.SetHistory(added, maxDeleted)
-	c.Session.Update(c.Args[1], s.Head())
+	c.Session.Amend(c.Args[1], s.Head())
 	c.Reply.OK()
 	return nil
 }

@@ -25,6 +25,7 @@ type consumerCall struct {
 	consumer value.StreamConsumer
 	saved    [2]int64 // the consumer's times, as the stream has them
 	changed  bool
+	created  bool // the consumer
 
 	// While claiming, the effect ends in an XCLAIM that takes more IDs like claimed, and lacks its options.
 	claiming bool
@@ -37,7 +38,7 @@ func (c *Call) openConsumer(m *consumerCall, name []byte) (err error) {
 	now := c.Session.Now()
 	if m.consumer, found, err = m.stream.Consumer(&m.group, name); !found && err == nil {
 		m.consumer, err = m.stream.AddConsumer(&m.group, name, now)
-		m.changed = true
+		m.changed, m.created = true, true
 		c.logAlso(wordXgroup, wordCreateconsumer, m.key, m.group.Name, name)
 	}
 	m.saved = [...]int64{m.consumer.SeenAt, m.consumer.ActiveAt}
@@ -57,12 +58,13 @@ func (c *Call) saveConsumer(m *consumerCall) error {
 // storeConsumerCall logs nothing if only a consumer's times have changed. As in Redis, they
 // are not worth a write to the log for each poll.
 func (c *Call) storeConsumerCall(m *consumerCall) {
-	if len(c.effect) > 0 && m.changed {
-		c.Session.Update(m.key, m.stream.Head())
-	} else if m.changed {
-		c.Session.Amend(m.key, m.stream.Head())
-		c.unlogged = c.Session.Changed()
+	if !m.changed {
+		return
 	}
+	if c.storeGroups(&m.groupCall); m.created {
+		c.announceAs(eventCreateConsumer)
+	}
+	c.unlogged = len(c.effect) == 0 && c.Session.Changed()
 }
 
 // assign makes an entry pending for the consumer.

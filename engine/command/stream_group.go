@@ -48,6 +48,9 @@ func (c *Call) findGroup(g *groupCall, key, name []byte) (err error) {
 	return err
 }
 
+// storeGroups stores a stream whose entries are as they were. As in Redis, watches and caches do not see that.
+func (c *Call) storeGroups(g *groupCall) { c.Session.Amend(g.key, g.stream.Head()) }
+
 // openGroup is findGroup for a group that must exist.
 func (c *Call) openGroup(g *groupCall, key, name []byte, errorSuffix string) error {
 	if err := c.findGroup(g, key, name); err != nil || g.found {
@@ -98,7 +101,7 @@ func (c *Call) setGroup(g *groupCall, id value.StreamID, entriesRead int64) erro
 	if err := g.stream.SetGroup(&g.group); err != nil {
 		return err
 	}
-	c.Session.Update(g.key, g.stream.Head())
+	c.storeGroups(g)
 	c.Reply.OK()
 	return nil
 }
@@ -161,7 +164,7 @@ func xgroupDestroy(c *Call) error {
 		if err := g.stream.DestroyGroup(&g.group); err != nil {
 			return err
 		}
-		c.Session.Update(g.key, g.stream.Head())
+		c.storeGroups(&g)
 	}
 	c.replyBool(g.found)
 	return nil
@@ -178,7 +181,7 @@ func xgroupCreateConsumer(c *Call) error {
 	if _, err := g.stream.AddConsumer(&g.group, c.Args[4], c.Session.Now()); err != nil {
 		return err
 	}
-	c.Session.Update(g.key, g.stream.Head())
+	c.storeGroups(&g)
 	return c.replyCount(1, nil)
 }
 
@@ -195,7 +198,7 @@ func xgroupDeleteConsumer(c *Call) error {
 	if err != nil {
 		return err
 	}
-	c.Session.Update(g.key, g.stream.Head())
+	c.storeGroups(&g)
 	c.Reply.Int(pending)
 	return nil
 }
@@ -205,9 +208,13 @@ func xack(c *Call) error {
 	if err := c.findGroup(&g, c.Args[1], c.Args[2]); !g.found {
 		return c.replyCount(0, err)
 	}
-	return c.removeIDs(&g.stream, c.Args[3:],
+	removed, err := removeIDs(c.Args[3:],
 		func(id value.StreamID) { g.stream.ExpectPending(&g.group, id) },
 		func(id value.StreamID) (bool, error) { return g.stream.Acknowledge(&g.group, id) })
+	if removed > 0 {
+		c.storeGroups(&g)
+	}
+	return c.replyCount(removed, err)
 }
 
 // pendingQuery is the long form of XPENDING.

@@ -206,6 +206,11 @@ func getex(c *Call) error {
 	return nil
 }
 
+func setReads(args [][]byte) bool {
+	o, _ := parseStringOptions(args[3:], setOptions)
+	return o.has(optionGet)
+}
+
 // varySet spares a SET the read of the old value unless an option asks about it.
 func varySet(args [][]byte) (engine.Access, string) {
 	if len(args) == 3 {
@@ -254,10 +259,12 @@ func set(c *Call) error {
 
 	if o.has(optionKeepTTL) {
 		expireAt = old.ExpireAt
-	} else if o.has(optionDeadline) && c.isPast(expireAt) {
-		return c.remove(key)
 	}
-	return c.setString(key, c.Args[2], expireAt)
+	// With a deadline that has passed, the key is stored and expires like any other.
+	if err = c.setString(key, c.Args[2], expireAt); err == nil && o.has(optionDeadline) {
+		c.announceAs(eventSet, eventExpire)
+	}
+	return err
 }
 
 func setnx(c *Call) error {

@@ -104,6 +104,7 @@ func (cmd *Command) complete() {
 	oneKey := cmd.Keys.First > 0 && cmd.Keys.First == cmd.Keys.Last && !cmd.hasMovableKeys() && cmd.needsGate == nil
 	cmd.detaches = oneKey && cmd.Flags&ReadOnly != 0
 	cmd.logName = []byte(strings.ToUpper(cmd.parentWord()))
+	cmd.events = eventRuleOf(cmd)
 	if len(cmd.Subcommands) == 0 {
 		return
 	}

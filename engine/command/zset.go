@@ -176,7 +176,10 @@ func (c *Call) addScored(key []byte, members []scoredMember, o zaddOptions) erro
 	}
 	added, updated := outcomes[value.ZAdded], outcomes[value.ZUpdated]
 	if added+updated > 0 || converted && z.Len() > 0 {
-		c.Session.Update(key, z.Head())
+		c.storeEdit(key, z.Head(), added+updated > 0)
+	}
+	if added+updated > 0 && o.Increment {
+		c.announceAs(eventZincr)
 	}
 	switch {
 	case o.Increment && outcome == value.ZSkipped:

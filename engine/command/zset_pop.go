@@ -43,7 +43,9 @@ func (c *Call) popScored(key []byte, h value.Head, highest bool, count int64, l 
 	if err := c.replyMembers(&z, r, l); err != nil {
 		return err
 	}
-	return c.removeRange(key, &z, r)
+	err := c.removeRange(key, &z, r)
+	c.announceAs(zpopEvent(highest))
+	return err
 }
 
 func zpop(highest bool) func(*Call) error {

@@ -73,6 +73,9 @@ type Config struct {
 	LatencyTracking    bool
 	LatencyPercentiles []string
 
+	KeyspaceEvents       string // see ExpandEventClasses
+	TrackingTableMaxKeys int64
+
 	AppendOnly          bool
 	AppendFsync         string
 	DiskDirectIO        bool

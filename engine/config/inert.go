@@ -60,7 +60,6 @@ var inert = slices.Concat(
 	rows(integer(1, 10), live, `active-expire-effort=1`),
 	rows(count, live, `active-defrag-cycle-us=500 list-compress-depth=0 array-sparse-kmax=10 array-sparse-kmin=5`),
 	rows(positive, live, `active-defrag-max-scan-fields=1000 array-slice-size=4096 stream-idmp-duration=100 stream-idmp-maxsize=100`),
-	rows(largeCount, live, `tracking-table-max-keys=1000000`),
 	rows(size(1), live, `active-defrag-ignore-bytes=104857600`),
 
 	// Snapshots and log rewrites.

@@ -274,12 +274,20 @@ var savePoints = kind{
 	},
 }
 
+// usualEventClasses are those that "A" stands for.
+const usualEventClasses = "g$lshzxetd"
+
+// ExpandEventClasses gives a value of notify-keyspace-events without the shorthand "A".
+func ExpandEventClasses(text string) string { return strings.ReplaceAll(text, "A", usualEventClasses) }
+
 var eventClasses = kind{parse: func(text string) (string, error) {
-	const classes = "Ag$lshzxeKEtmdnocar"
+	const classes = "Ag$lshzxeKEtmdn"
 	if strings.Trim(text, classes) != "" {
 		return "", redisError("Invalid event class character. Use '" + classes + "'.")
 	}
-	return text, nil
+	text = ExpandEventClasses(text)
+	ordered := slices.DeleteFunc([]rune(usualEventClasses+"nKEm"), func(class rune) bool { return !strings.ContainsRune(text, class) })
+	return strings.Replace(string(ordered), usualEventClasses, "A", 1), nil
 }}
 
 // outputLimits is four words for each class of client: its name and an

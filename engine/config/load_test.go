@@ -65,7 +65,8 @@ func TestDefaults(t *testing.T) {
 			SetMaxListpackEntries: 128, SetMaxListpackValue: 64, ZSetMaxListpackEntries: 128, ZSetMaxListpackValue: 64,
 			StreamNodeMaxEntries: 100, StreamNodeMaxBytes: 4096, HLLSparseMaxBytes: 3000,
 		},
-		SlowlogThreshold: 10000, SlowlogMaxLen: 128, LatencyTracking: true, LatencyPercentiles: []string{"50", "99", "99.9"},
+		TrackingTableMaxKeys: 1000000,
+		SlowlogThreshold:     10000, SlowlogMaxLen: 128, LatencyTracking: true, LatencyPercentiles: []string{"50", "99", "99.9"},
 		AppendOnly: true, AppendFsync: "everysec", DiskDirectIO: true,
 	}, got)
 	require.Equal(t, dir, get(t, s, "dir"))
@@ -142,6 +143,8 @@ slowlog-max-len 41
 latency-monitor-threshold 42
 latency-tracking no
 latency-tracking-info-percentiles 43 44.5
+notify-keyspace-events mEngA
+tracking-table-max-keys 32
 appendonly no
 appendfsync always
 disk-direct-io no
@@ -165,6 +168,7 @@ debug-demote-interval 15
 			StreamNodeMaxEntries: 29, StreamNodeMaxBytes: 30, HLLSparseMaxBytes: 31,
 		},
 		SlowlogThreshold: -1, SlowlogMaxLen: 41, LatencyThreshold: 42, LatencyPercentiles: []string{"43", "44.5"},
+		KeyspaceEvents: "AnEm", TrackingTableMaxKeys: 32,
 		AppendFsync: "always", DebugDemoteInterval: 15,
 	}, s.Current())
 	require.Len(t, s.current.Load().values, len(effective), "the file above must name every effective setting")

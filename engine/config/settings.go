@@ -277,6 +277,14 @@ var effective = append([]*setting{{
 	field: func(c *Config) any { return &c.LatencyPercentiles },
 	doc:   "The percentiles in `INFO latencystats`.",
 }, {
+	name: "notify-keyspace-events", kind: eventClasses,
+	field: func(c *Config) any { return &c.KeyspaceEvents },
+	doc:   "The classes of keyspace notifications to publish, such as `KEA`; empty means none.",
+}, {
+	name: "tracking-table-max-keys", initial: "1000000", kind: largeCount,
+	field: func(c *Config) any { return &c.TrackingTableMaxKeys },
+	doc:   "The most keys remembered for `CLIENT TRACKING`; 0 leaves only the limit of 1/32 of `maxmemory`.",
+}, {
 	name: "appendonly", initial: "yes", kind: yesNo,
 	field: func(c *Config) any { return &c.AppendOnly },
 	doc:   "The log is always written; `no` only stops its periodic syncs.",

@@ -76,13 +76,12 @@ func TestSetRefusesWhatItCannotDo(t *testing.T) {
 		{"aclfile", "a", "can't set immutable config"},
 		{"maxmemory", "1", "argument must be at least 16mb"},
 		{"save", "60 1", "RDB snapshots are not supported"},
-		{"notify-keyspace-events", "KEA", "keyspace notifications are not supported"},
 		{"tls-port", "1", "can't set immutable config"},
 		{"min-slaves-to-write", "1", "replication is not supported"},
 	} {
 		require.ErrorContains(t, set(s, c[0], c[1]), "CONFIG SET failed (possibly related to argument '"+c[0]+"') - "+c[2])
 	}
-	require.NoError(t, set(s, "save", "", "notify-keyspace-events", "", "tls-cluster", "no", "maxmemory-clients", "0",
+	require.NoError(t, set(s, "save", "", "tls-cluster", "no", "maxmemory-clients", "0",
 		"activedefrag", "yes", "lazyfree-lazy-expire", "yes", "list-max-ziplist-size", "4"))
 	require.Equal(t, "4", get(t, s, "list-max-listpack-size"))
 }

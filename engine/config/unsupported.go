@@ -30,7 +30,6 @@ var unsupported = slices.Concat(
 	missing("expiry cannot be suspended: remove this setting", rows(yesNo, vital, `import-mode=no`)),
 
 	missing("RDB snapshots are not supported; every write is kept in the log", rows(savePoints, live, `save`)),
-	missing("keyspace notifications are not supported", rows(eventClasses, live, `notify-keyspace-events`)),
 	missing("certificates are reloaded by CONFIG SET, not by a timer", rows(count, live, `tls-auto-reload-interval=0`)),
 	missing("there is no watchdog; use latency-monitor-threshold", rows(count, hidden, `watchdog-period=0`)),
 	missing("key size histograms are not supported", rows(yesNo, live, `key-memory-histograms=no`)),

@@ -100,11 +100,13 @@ func configSet(call *command.Call) error {
 		if cfg.MaxClients > maxClients {
 			c.server.makeRoomForClients(cfg.MaxClients)
 		}
+		c.server.configureEvents(cfg)
 	})
 	if err != nil {
 		return err
 	}
 	c.applySettings()
+	c.server.shrinkTrackingTable(call.CanWait())
 	call.Reply.OK()
 	return nil
 }

@@ -59,6 +59,8 @@ type conn struct {
 	outbox outbox
 	topics subscriber
 
+	tracking trackingState
+
 	transactionMemory atomic.Int64
 	noEvict           atomic.Bool
 
@@ -157,6 +159,7 @@ func (c *conn) end() {
 		c.rest(false)
 	}
 	c.server.hub.drop(c)
+	c.leaveTracking()
 	c.setMonitoring(false)
 	c.publish(false)
 	c.output.Lock() // for good

@@ -71,6 +71,7 @@ func hello(call *command.Call) error {
 
 	r := &call.Reply
 	r.RESP3 = version == 3
+	c.speaksRESP3.Store(r.RESP3) // at once: the same pipeline may read keys that are then invalidated
 	r.Map(7)
 	// Client libraries pick their features by these two.
 	r.BulkString("server")
@@ -120,6 +121,7 @@ func auth(call *command.Call) error {
 func reset(call *command.Call) error {
 	c := connOf(call)
 	call.Discard()
+	c.stopTracking()
 	call.SetReplies(command.RepliesOn)
 	c.setMonitoring(false)
 	call.Session.Select(0)
@@ -137,6 +139,7 @@ func reset(call *command.Call) error {
 
 // QUIT
 func quit(call *command.Call) error {
+	connOf(call).leaveTracking()
 	call.Closing = true
 	call.Reply.OK()
 	return nil

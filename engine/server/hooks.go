@@ -33,15 +33,21 @@ func (c *conn) Permit(call *command.Call, cmd *command.Command, args [][]byte) e
 
 // Reading hears of the keys that a tracking client reads.
 func (c *conn) Reading(call *command.Call, keys [][]byte) {
+	c.trackReads(keys)
 }
 
 // Changed hears of what a command did to the keyspace.
 func (c *conn) Changed(call *command.Call, changes []engine.Change) {
+	c.invalidateChanges(call, changes)
+	c.server.notifyOfCommand(call, changes)
 }
 
 // Finished hears of a command's end.
 func (c *conn) Finished(call *command.Call, cmd *command.Command, args [][]byte, o command.Outcome) {
 	c.record(cmd, args, o)
+	if t := &c.tracking; t.caching || len(t.unsent) > 0 {
+		c.finishTracked(call, cmd)
+	}
 	if c.hasPaused && call.CanWait() {
 		c.awaitWriters()
 	}

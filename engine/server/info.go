@@ -191,7 +191,8 @@ func (r *report) clientsSection() {
 	r.field("client_recent_max_input_buffer", r.clients.maxInput)
 	r.field("client_recent_max_output_buffer", r.clients.maxBacklog)
 	r.field("client_unsent_bytes", r.clients.backlog)
-	r.zeros("cluster_connections", "tracking_clients", "watching_clients",
+	r.field("tracking_clients", r.server.tracker.clientCount.Load())
+	r.zeros("cluster_connections", "watching_clients",
 		"total_watched_keys")
 }
 
@@ -249,6 +250,10 @@ func (r *report) statsSection() {
 	r.field("failed_tls_handshakes", r.stats.failedHandshakes)
 	_, errors := r.server.commands.errorCounts()
 	r.field("total_error_replies", errors)
+	keys, items, prefixes := r.server.tracker.sizes()
+	r.field("tracking_total_keys", keys)
+	r.field("tracking_total_items", items)
+	r.field("tracking_total_prefixes", prefixes)
 	r.field("total_reads_processed", total.reads)
 	r.field("total_writes_processed", total.writes)
 	r.field("client_query_buffer_limit_disconnections", r.stats.queryLimitCloses)

@@ -71,6 +71,8 @@ type Server struct {
 	pauses                   pauses
 	slowLog                  slowLog
 	latency                  latencyEvents
+	notifier                 notifier
+	tracker                  tracker
 	readerTurns, writerTurns chan struct{}
 	lobby                    lobby
 	seated                   atomic.Int64
@@ -134,6 +136,7 @@ func Start(o Options) (*Server, error) {
 		s.lobby.close()
 		return nil, err
 	}
+	s.configureEvents(s.config.Current())
 	for _, l := range s.listeners {
 		s.background.Go(func() { s.acceptLoop(l) })
 		s.logger.Info("Ready to accept connections", "network", l.Addr().Network(), "address", l.Addr().String())
@@ -171,6 +174,7 @@ func (s *Server) open(o Options) (err error) {
 		Logger:       s.logger,
 		Now:          o.Now,
 		Settings:     engineSettings(cfg),
+		Expired:      s.onExpiry,
 	}, command.Replayer(script.ReplayCommands()))
 	if err == nil {
 		s.scripts.Recover(s.engine.NewSession())
