@@ -22,6 +22,7 @@ type ScriptOptions struct {
 // Script is a running script's way to the commands. The gate lets only one run at a time.
 type Script struct {
 	call   Call
+	step   step // here, or each command would allocate one
 	db     int
 	wrote  bool
 	logged int64 // before it began
@@ -61,6 +62,7 @@ func (s *Script) End() {
 	c.Session.Select(s.db)
 	c.outer.Commands, c.outer.Errors = c.outer.Commands+c.Commands, c.outer.Errors+c.Errors
 	c.forget()
+	s.step = step{}
 	if cap(c.Reply.Buf) > flushSize {
 		c.Reply.Buf = nil
 	}
@@ -74,7 +76,8 @@ func (s *Script) Resolve(args [][]byte) (*Command, error) { return s.call.table.
 
 // Call runs a command that Resolve has accepted. Its reply is valid until the next.
 func (s *Script) Call(cmd *Command, args [][]byte, resp3 bool) []byte {
-	c, one := &s.call, newStep(cmd, args)
+	c, one := &s.call, &s.step
+	*one = newStep(cmd, args)
 	c.Reply, c.mark = codec.Reply{Buf: c.Reply.Buf[:0], RESP3: resp3}, c.table.clock()
 	if cmd.Flags&Write != 0 {
 		if _, logged := c.Session.Backlog(); logged-s.logged > maxScriptEffects {
@@ -82,7 +85,7 @@ func (s *Script) Call(cmd *Command, args [][]byte, resp3 bool) []byte {
 		}
 	}
 	before := c.Commands
-	_ = c.dispatch(&one, nil) // fails only for a reply that is being sent
+	_ = c.dispatch(one, nil) // fails only for a reply that is being sent
 	s.wrote = s.wrote || cmd.Flags&Write != 0 && c.Commands > before
 	return c.Reply.Buf
 }

@@ -1,6 +1,13 @@
 package sandbox
 
-import lua "github.com/yuin/gopher-lua"
+import (
+	lua "github.com/yuin/gopher-lua"
+
+	"terrace/engine/sandbox/luart"
+)
+
+// Size estimates the bytes that a chunk takes.
+func (c *Chunk) Size() int { return luart.CodeBytes(c.proto) }
 
 // Held measures, between runs, the VM and all that root can reach.
 func (vm *VM) Held(root lua.LValue) int {

@@ -129,7 +129,7 @@ func (r *Runner) load(lib *library, code string, l limits) error {
 		defer stopAfter(s.vm, loadTimeout)()
 	}
 	_, failure := s.vm.Run(s.vm.Load(chunk, nil), l.memory)
-	s.unmeasured += s.vm.Spent() + compiledBytes*len(code)
+	s.unmeasured += s.vm.Spent() + chunk.Size()
 	switch {
 	case failure != nil:
 		return errorf("Error registering functions: %s", failureText(failure, l))

@@ -58,7 +58,7 @@ func TestCacheEvictsEvalScriptsFirst(t *testing.T) {
 
 	var last string
 	for i := range 50 {
-		last = body(c.Do("SCRIPT", "LOAD", fmt.Sprint("return ", i, strings.Repeat(" ", 100<<10))))
+		last = body(c.Do("SCRIPT", "LOAD", fmt.Sprint("return ", i, strings.Repeat(" ", 200<<10))))
 	}
 	assert.Equal(t, array(integer(0), integer(1)), c.Do("SCRIPT", "EXISTS", promoted, last))
 	assert.LessOrEqual(t, c.InfoInt("used_memory_scripts_eval"), int64(4<<20))

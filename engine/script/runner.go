@@ -88,8 +88,8 @@ func (r *Runner) limits() limits {
 
 func (l limits) cache() int64 { return int64(l.memory / 2) }
 
-// Per byte of source: what compiling takes, and what the result keeps with the source.
-const compileBytes, compiledBytes = 32, 8
+// compileBytes is about what compiling takes for each byte of dense source.
+const compileBytes = 32
 
 func (l limits) checkSource(size int) error {
 	if limit := l.memory / compileBytes; size > limit {
@@ -100,7 +100,6 @@ func (l limits) checkSource(size int) error {
 
 // compile adds a script to the cache.
 func (r *Runner) compile(source []byte, loaded bool) (*script, error) {
-	const overhead = 1 << 10
 	l := r.limits()
 	if err := l.checkSource(len(source)); err != nil {
 		return nil, err
@@ -116,7 +115,7 @@ func (r *Runner) compile(source []byte, loaded bool) (*script, error) {
 	if err != nil {
 		return nil, errorf("Error compiling script (new function): %v", err)
 	}
-	s := &script{sha: sha1Hex(body), body: body, flags: f, chunk: chunk, bytes: overhead + compiledBytes*int64(len(body))}
+	s := &script{sha: sha1Hex(body), body: body, flags: f, chunk: chunk, bytes: int64(len(body) + chunk.Size())}
 	r.cache.add(s, loaded, l.cache())
 	return s, nil
 }
@@ -256,7 +255,7 @@ func failureText(failure *sandbox.Error, l limits) string {
 type Stats struct {
 	Scripts, Functions, Libraries int
 	Evicted                       uint64
-	// Estimates of what the cache and the libraries take.
+	// What the cache takes, and the sources of the libraries.
 	ScriptBytes, LibraryBytes int64
 	// What the two Lua states held when they were last measured.
 	ScriptVMBytes, LibraryVMBytes int64
@@ -269,7 +268,7 @@ func (r *Runner) Stats() Stats {
 	defer r.cache.mu.Unlock()
 	return Stats{
 		Scripts: len(r.cache.bySHA), Evicted: r.cache.evicted, ScriptBytes: r.cache.bytes,
-		Functions: len(stored.functions), Libraries: len(stored.libraries), LibraryBytes: compiledBytes * int64(stored.size),
+		Functions: len(stored.functions), Libraries: len(stored.libraries), LibraryBytes: int64(stored.size),
 		ScriptVMBytes: r.scriptVMBytes.Load(), LibraryVMBytes: r.libraryVMBytes.Load(),
 	}
 }

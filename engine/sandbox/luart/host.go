@@ -15,3 +15,10 @@ func (m *Meter) Spent() int {
 	}
 	return m.charged
 }
+
+// CodeBytes estimates what compiled code takes.
+func CodeBytes(p *lua.FunctionProto) int {
+	w := walk{seen: map[uintptr]uint64{}, texts: map[uintptr]int{}, protos: map[*lua.FunctionProto]bool{}, blocks: map[uintptr]struct{}{}}
+	w.proto(p)
+	return w.bytes
+}
