@@ -2,7 +2,6 @@ package command
 
 import (
 	"cmp"
-	"strings"
 
 	"terrace/codec"
 )
@@ -63,12 +62,12 @@ func (cmd *Command) flagNames() (names []string) {
 
 // writeDocs appends a command's name and entry of COMMAND DOCS.
 func (cmd *Command) writeDocs(r *codec.Reply) {
-	arguments := parseSyntax(cmd.Syntax)
+	arguments := cmd.arguments()
 	r.BulkString(cmd.Name)
 	r.Map(2 + countTrue(len(arguments) > 0, len(cmd.Subcommands) > 0))
 	writeField(r, "summary", cmd.Summary)
 	writeField(r, "group", cmd.Group)
-	cmd.writeArguments(r, arguments)
+	writeArguments(r, arguments)
 	if len(cmd.Subcommands) > 0 {
 		r.BulkString("subcommands")
 		r.Map(len(cmd.Subcommands))
@@ -79,13 +78,13 @@ func (cmd *Command) writeDocs(r *codec.Reply) {
 }
 
 // writeArguments appends the field "arguments", unless there are none.
-func (cmd *Command) writeArguments(r *codec.Reply, arguments []argument) {
+func writeArguments(r *codec.Reply, arguments []argument) {
 	if len(arguments) == 0 {
 		return
 	}
 	r.BulkString("arguments")
 	r.Array(len(arguments))
-	for i, a := range arguments {
+	for _, a := range arguments {
 		var flags []string
 		if a.optional {
 			flags = append(flags, "optional")
@@ -99,7 +98,7 @@ func (cmd *Command) writeArguments(r *codec.Reply, arguments []argument) {
 		writeField(r, "type", a.kind)
 		if isKey {
 			r.BulkString("key_spec_index")
-			r.Int(int64(min(i, strings.Count(cmd.KeyUse, ","))))
+			r.Int(int64(a.spec))
 		}
 		if a.token != "" {
 			writeField(r, "token", a.token)
@@ -108,7 +107,7 @@ func (cmd *Command) writeArguments(r *codec.Reply, arguments []argument) {
 			r.BulkString("flags")
 			writeStatusSet(r, flags)
 		}
-		cmd.writeArguments(r, a.parts)
+		writeArguments(r, a.parts)
 	}
 }
 

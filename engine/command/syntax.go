@@ -9,10 +9,11 @@ import (
 // An argument is a node of the tree from which redis-cli draws its hints.
 type argument struct {
 	name  string
-	kind  string // key, string, pure-token, oneof or block
+	kind  string // key, integer, string, pure-token, oneof or block
 	token string // the keyword that comes first, if any
 
 	optional, multiple bool
+	spec               int // of a key: its place among the key specs
 
 	parts []argument // of a oneof or a block
 }
@@ -30,6 +31,33 @@ func parseSyntax(syntax string) []argument {
 		return whole.parts
 	}
 	return []argument{whole}
+}
+
+// arguments returns the row's arguments, with each key tied to its spec.
+func (cmd *Command) arguments() []argument {
+	arguments := parseSyntax(cmd.Syntax)
+	keys, lastSpec := appendKeys(nil, arguments), len(cmd.keySpecs())-1
+	for i, key := range keys {
+		switch {
+		case lastSpec < 0:
+			key.kind = "string"
+		case i > 0 && i == len(keys)-1: // SORT has a spec for patterns before it
+			key.spec = lastSpec
+		default:
+			key.spec = min(i, lastSpec)
+		}
+	}
+	return arguments
+}
+
+func appendKeys(keys []*argument, arguments []argument) []*argument {
+	for i := range arguments {
+		if arguments[i].kind == "key" {
+			keys = append(keys, &arguments[i])
+		}
+		keys = appendKeys(keys, arguments[i].parts)
+	}
+	return keys
 }
 
 type syntaxParser struct{ words []string }
@@ -90,7 +118,9 @@ func leaf(word string) argument {
 	switch {
 	case word == strings.ToUpper(word):
 		return argument{name: strings.ToLower(word), kind: "pure-token", token: word}
-	case strings.Contains(word, "key"):
+	case word == "numkeys":
+		return argument{name: word, kind: "integer"}
+	case strings.Contains(word, "key"), word == "source", word == "destination":
 		return argument{name: word, kind: "key"}
 	}
 	return argument{name: word, kind: "string"}

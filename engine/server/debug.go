@@ -123,12 +123,7 @@ func debugProtocol(call *command.Call, arg []byte) error {
 	case "double":
 		r.Double(3.141)
 	case "bignum":
-		const digits = "1234567999999999999999999999999999999"
-		if r.RESP3 {
-			r.Buf = append(r.Buf, "("+digits+"\r\n"...)
-		} else {
-			r.BulkString(digits)
-		}
+		r.BigNumber("1234567999999999999999999999999999999")
 	case "null":
 		r.Null()
 	case "array", "set", "map":
