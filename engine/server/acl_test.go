@@ -294,3 +294,26 @@ func TestProtectedModeFollowsTheDefaultUser(t *testing.T) {
 	converse(t, local, []exchange{{"ACL SETUSER default resetpass", ok}})
 	converse(t, far(), []exchange{{"PING", noAuth}, {"AUTH bob pw", ok}, {"PING", pong}})
 }
+
+func TestPermissionsInScripts(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *servertest.Server) {
+		admin, c := s.Dial(), newUser(t, s, "bob", "+@scripting +get +incr +sort +publish ~a &a")
+		for call, want := range map[string]string{
+			"'incr', 'a'":            ":1\r\n",
+			"'incr', 'b'":            "-ERR ACL failure in script: No permissions to access a key",
+			"'del', 'a'":             "-ERR ACL failure in script: User bob has no permissions to run the 'del' command",
+			"'publish', 'b', 'm'":    "-ERR ACL failure in script: No permissions to access a channel",
+			"'sort', 'a', 'by', '*'": "-ERR BY option of SORT denied",
+			"'fetch', 'b'":           "-ERR ACL failure in script: No permissions to access a key",
+			"'get', 'a'":             "-ERR Unknown ",
+		} {
+			assert.Contains(t, c.Do("EVAL", "return redis.call("+call+")", 0), want, call)
+		}
+		assert.Regexp(t, `(?s)\nlua\r.* cmd=eval `, admin.Do("ACL", "LOG", 1))
+		converse(t, c, []exchange{
+			{`EVAL "return 1" 1 b`, noKey},
+			{`EVAL "return {redis.acl_check_cmd('incr', 'a'), redis.acl_check_cmd('incr', 'b')}" 0`, "*2\r\n:1\r\n" + null},
+		})
+		assert.EqualValues(t, 3, admin.InfoInt("acl_access_denied_key"))
+	}, "--rename-command", "get", "fetch")
+}
