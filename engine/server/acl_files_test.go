@@ -69,7 +69,7 @@ func TestACLFile(t *testing.T) {
 
 	overwrite(t, path, "user bob on +ping")
 	converse(t, admin, []exchange{{"ACL LOAD", ok}})
-	converse(t, bob, []exchange{{"PING", pong}, {"GET a", noCommand("bob", "get")}})
+	converse(t, bob, []exchange{{"PING", pong}, {"GET a", bobCannotRun("get")}})
 	assert.Empty(t, eve.ReceiveUntilClosed())
 
 	require.NoError(t, os.RemoveAll(filepath.Dir(path)))

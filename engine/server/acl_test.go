@@ -22,8 +22,8 @@ const (
 	noChannel = "-NOPERM No permissions to access a channel"
 )
 
-func noCommand(user, name string) string {
-	return "-NOPERM User " + user + " has no permissions to run the '" + name + "' command"
+func bobCannotRun(name string) string {
+	return "-NOPERM User bob has no permissions to run the '" + name + "' command"
 }
 
 func hashRule(password string) string { return fmt.Sprintf("#%x", sha256.Sum256([]byte(password))) }
@@ -77,7 +77,7 @@ func TestLoggingInAsAUser(t *testing.T) {
 			{"ACL SETUSER bob <two", ok},
 			{"HELLO 2 AUTH bob two", wrongPass},
 			{"ACL WHOAMI", servertest.Bulk("bob")},
-			{"PING", noCommand("bob", "ping")},
+			{"PING", bobCannotRun("ping")},
 			{"RESET", "+RESET"},
 			{"ACL WHOAMI", servertest.Bulk("default")},
 			{"ACL DELUSER bob default", "-ERR The 'default' user cannot be removed"},
@@ -239,8 +239,8 @@ func TestTierCommandsAreForAdministrators(t *testing.T) {
 	t.Parallel()
 	converse(t, newUser(t, servertest.Start(t), "bob", "+@all -@admin ~a"), []exchange{
 		{"TIER WHERE a", null}, {"TIER WHERE b", noKey},
-		{"TIER DEMOTE a", noCommand("bob", "tier|demote")}, {"TIER DEMOTEALL", noCommand("bob", "tier|demoteall")},
-		{"TIER WARM *", noCommand("bob", "tier|warm")}, {"TIER CHECK", noCommand("bob", "tier|check")},
+		{"TIER DEMOTE a", bobCannotRun("tier|demote")}, {"TIER DEMOTEALL", bobCannotRun("tier|demoteall")},
+		{"TIER WARM *", bobCannotRun("tier|warm")}, {"TIER CHECK", bobCannotRun("tier|check")},
 	})
 }
 
@@ -248,7 +248,7 @@ func TestRulesUseTheRealNamesOfRenamedCommands(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *servertest.Server) {
 		c := newUser(t, s, "bob", "+@all -get -flushall ~*")
 		converse(t, c, []exchange{
-			{"FETCH a", noCommand("bob", "get")},
+			{"FETCH a", bobCannotRun("get")},
 			{"ACL SETUSER bob +fetch", "-ERR Error in ACL SETUSER modifier '+fetch': Unknown command or category name in ACL"},
 			{"ACL DRYRUN bob GET a", "-ERR Command 'GET' not found"},
 			{"ACL SETUSER bob +get +flushall", ok},
@@ -316,4 +316,27 @@ func TestPermissionsInScripts(t *testing.T) {
 		})
 		assert.EqualValues(t, 3, admin.InfoInt("acl_access_denied_key"))
 	}, "--rename-command", "get", "fetch")
+}
+
+func TestMonitorAndSlowlogShowNoPassword(t *testing.T) {
+	t.Parallel()
+	s := servertest.Start(t, "--rename-command", "auth", "login", "--slowlog-log-slower-than", "0")
+	c, monitor := s.Dial(), s.Dial()
+	converse(t, monitor, []exchange{{"MONITOR", ok}})
+	for _, request := range []string{
+		"ACL SETUSER bob on >hunter2 +@all", "LOGIN bob hunter2", "LOGIN hunter2", "LOGIN a b hunter2", "AUTH hunter2",
+		"HELLO 2 AUTH bob hunter2", "HELLO 2 AUTH hunter2", "CONFIG SET masterauth hunter2", "ACL DRYRUN bob LOGIN hunter2",
+		"MULTI", "LOGIN bob hunter2", "CONFIG SET requirepass hunter2", "EXEC", "ECHO end",
+	} {
+		c.Send(request + "\r\n")
+		c.Receive()
+	}
+	var shown string
+	for !strings.Contains(shown, `"end"`) {
+		shown += monitor.Receive()
+	}
+	for _, text := range []string{shown, c.Do("SLOWLOG", "GET", -1)} {
+		assert.Contains(t, text, "(redacted)")
+		assert.NotContains(t, text, "hunter2")
+	}
 }
