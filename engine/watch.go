@@ -102,6 +102,26 @@ func (s *Session) Watching() (keys int, bytes int64, changed bool) {
 	return 0, 0, false
 }
 
+// Tripwire returns what any goroutine may read to learn whether a key that is watched now has
+// changed, or nil if there is none.
+func (s *Session) Tripwire() *atomic.Bool {
+	if s.watcher == nil {
+		return nil
+	}
+	return &s.watcher.tripped
+}
+
+// WatchedKeys counts the keys that any session watches. It takes no stripe.
+func (e *Engine) WatchedKeys() (keys int) {
+	for i := range e.stripes {
+		l := &e.stripes[i].watches
+		l.mu.Lock()
+		keys += len(l.byKey)
+		l.mu.Unlock()
+	}
+	return keys
+}
+
 // Tripped reports whether a watched key has changed or expired. After Begin or BeginAll,
 // the answer holds until Finish.
 func (s *Session) Tripped() bool {

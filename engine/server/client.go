@@ -145,13 +145,11 @@ func clientList(call *command.Call) error {
 	case len(options) == 0:
 		listed = all
 	case len(options) == 2 && keyword(options[0]) == "type":
-		normal, err := isNormalType(options[1])
+		matches, err := typeFilter(options[1])
 		if err != nil {
 			return err
 		}
-		if normal {
-			listed = all
-		}
+		listed = slices.DeleteFunc(all, func(other *conn) bool { return !matches(other) })
 	case len(options) >= 2 && keyword(options[0]) == "id":
 		for _, arg := range options[1:] {
 			id, ok := codec.ParseInt(arg)
@@ -169,15 +167,17 @@ func clientList(call *command.Call) error {
 	return nil
 }
 
-// isNormalType reads the name of a client type. Every client is a normal one.
-func isNormalType(name []byte) (bool, error) {
+// typeFilter takes a monitor for a normal client, as Redis does.
+func typeFilter(name []byte) (clientFilter, error) {
 	switch keyword(name) {
 	case "normal":
-		return true, nil
-	case "master", "replica", "slave", "pubsub":
-		return false, nil
+		return func(other *conn) bool { return !other.subscribed() }, nil
+	case "pubsub":
+		return (*conn).subscribed, nil
+	case "master", "replica", "slave":
+		return func(*conn) bool { return false }, nil
 	}
-	return false, command.Error(fmt.Sprintf("ERR Unknown client type '%s'", name))
+	return nil, command.Error(fmt.Sprintf("ERR Unknown client type '%s'", name))
 }
 
 func (c *conn) replyWithList(conns []*conn) {
@@ -188,47 +188,6 @@ func (c *conn) replyWithList(conns []*conn) {
 		other.describe(&text, now)
 	}
 	c.call.Reply.Verbatim(text.String())
-}
-
-// describe writes the connection's line of CLIENT LIST. Client libraries expect
-// all of Redis's fields, also those of features that no client is using.
-func (c *conn) describe(out *strings.Builder, now time.Time) {
-	c.mu.Lock()
-	s, idle := c.status, now.Sub(c.watch.lastActive)
-	if c.running.Load() || c.progress() != c.watch.progress {
-		idle = 0
-	}
-	c.mu.Unlock()
-
-	flags := ""
-	if c.blocked.Load() {
-		flags += "b"
-	}
-	if c.overUnixSocket() {
-		flags += "U"
-	}
-	if s.noTouch {
-		flags += "T"
-	}
-	if flags == "" {
-		flags = "N"
-	}
-	backlog, events := c.backlog(), "r"
-	if backlog > 0 {
-		events = "rw"
-	}
-	last := "NULL"
-	if s.last != nil {
-		last = s.last.Name
-	}
-	fmt.Fprintf(out, "id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=%d ",
-		c.id, c.addr(), c.localAddr(), c.fd, s.name, seconds(now.Sub(c.created)), seconds(idle), flags, s.db)
-	fmt.Fprintf(out, "sub=0 psub=0 ssub=0 multi=-1 watch=0 qbuf=%d qbuf-free=%d argv-mem=0 multi-mem=0 ",
-		s.input, s.inputCap-s.input)
-	fmt.Fprintf(out, "rbs=%d rbp=%[1]d obl=0 oll=0 omem=%d tot-mem=%d events=%s ",
-		s.outputCap, backlog, s.inputCap+s.outputCap, events)
-	fmt.Fprintf(out, "cmd=%s user=%s redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
-		last, c.userName(), protocolVersion(s.resp3), s.libName, s.libVersion)
 }
 
 func seconds(d time.Duration) int64 { return int64(d / time.Second) }
@@ -293,8 +252,7 @@ func (c *conn) killFilter(name string, value []byte) (clientFilter, error) {
 	case "laddr":
 		return func(other *conn) bool { return other.localAddr() == string(value) }, nil
 	case "type":
-		normal, err := isNormalType(value)
-		return func(*conn) bool { return normal }, err
+		return typeFilter(value)
 	case "user":
 		return c.server.userFilter(value)
 	case "skipme":

@@ -97,7 +97,7 @@ func TestClientList(t *testing.T) {
 	id := idOf(c)
 	assert.Regexp(t, `^id=1 addr=\S+ laddr=\S+ fd=\d+ name= age=\d+ idle=0 flags=N db=0 sub=0 psub=0 ssub=0 multi=-1 watch=0 `+
 		`qbuf=\d+ qbuf-free=\d+ argv-mem=\d+ multi-mem=0 rbs=\d+ rbp=\d+ obl=0 oll=0 omem=0 tot-mem=\d+ events=r `+
-		`cmd=client\|info user=default redir=-1 resp=2 lib-name= lib-ver=\n$`, body(c.Do("CLIENT", "INFO")))
+		`cmd=client\|info user=default redir=-1 resp=2 lib-name= lib-ver= tot-net-in=\d+ tot-net-out=4 tot-cmds=1\n$`, body(c.Do("CLIENT", "INFO")))
 
 	c.Pipeline([][]any{
 		{"HELLO", 3, "SETNAME", "me"}, {"CLIENT", "SETINFO", "lib-name", "lib"}, {"CLIENT", "SETINFO", "lib-ver", "1.2"},

@@ -227,7 +227,7 @@ func (c *conn) serveInput() bool {
 	w, used := c.work, 0
 	for more := true; more && !c.call.Closing; {
 		n, full, err := c.parse(w.in[used:])
-		used, more = used+n, full
+		used, more, w.parsed = used+n, full, used+n
 		if c.server.table.Run(&c.call, w.requests) != nil {
 			return false
 		}

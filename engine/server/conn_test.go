@@ -186,7 +186,8 @@ func TestBuffersFollowTheBytesReceived(t *testing.T) {
 
 	c.Send(value[300_000:] + "\r\n")
 	assert.True(t, servertest.Bulk(value) == c.Receive())
-	waitForField("tot-mem", 0)
+	waitForField("qbuf-free", 0)
+	waitForField("rbs", 0)
 }
 
 func TestIdleConnectionsAreSmall(t *testing.T) {

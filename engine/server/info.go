@@ -192,8 +192,9 @@ func (r *report) clientsSection() {
 	r.field("client_recent_max_output_buffer", r.clients.maxBacklog)
 	r.field("client_unsent_bytes", r.clients.backlog)
 	r.field("tracking_clients", r.server.tracker.clientCount.Load())
-	r.zeros("cluster_connections", "watching_clients",
-		"total_watched_keys")
+	r.field("watching_clients", r.clients.watchers)
+	r.field("total_watched_keys", r.server.engine.WatchedKeys())
+	r.zeros("cluster_connections")
 }
 
 func (r *report) memorySection() {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"sync/atomic"
 	"time"
 
 	"terrace/engine/acl"
@@ -35,7 +36,10 @@ type status struct {
 	db                         int
 	resp3                      bool
 	input, inputCap, outputCap int
-	skippedRead                bool // it waits without having heard EAGAIN
+	parsed                     int // of input: the requests that are being run
+	transaction                command.TransactionState
+	tripwire                   *atomic.Bool // see engine.Session.Tripwire
+	skippedRead                bool         // it waits without having heard EAGAIN
 }
 
 // identity is what a client has said about itself with CLIENT.
@@ -55,8 +59,9 @@ func (c *conn) publish(skippedRead bool) {
 	s.traffic, s.skippedRead = c.traffic, skippedRead
 	s.last, s.db, s.resp3 = c.call.Last, c.call.Session.DB(), c.call.Reply.RESP3
 	s.input, s.inputCap, s.outputCap = len(c.leftover), cap(c.leftover), cap(c.call.Reply.Buf)
+	s.parsed, s.transaction, s.tripwire = 0, c.call.Transaction(), c.call.Session.Tripwire()
 	if c.work != nil {
-		s.input, s.inputCap = len(c.work.in), cap(c.work.in)
+		s.input, s.inputCap, s.parsed = len(c.work.in), cap(c.work.in), c.work.parsed
 	}
 	c.mu.Unlock()
 }
@@ -104,6 +109,7 @@ func (s *Server) count(counter *int64) {
 // clientTotals sums up the open connections.
 type clientTotals struct {
 	traffic
+	watchers             int
 	subscribers          int
 	connected, blocked   int
 	timed                int // of the blocked
@@ -120,6 +126,9 @@ func (s *Server) sumClients() (sum clientTotals) {
 			continue
 		}
 		sum.connected++
+		if status.transaction.Watched > 0 {
+			sum.watchers++
+		}
 		if c.subscribed() {
 			sum.subscribers++
 		}

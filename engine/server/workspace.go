@@ -20,6 +20,7 @@ const (
 type workspace struct {
 	buffers  *bulk.Pool // for input beyond maxKeptBuffer
 	in       []byte     // read and not yet run; starts at a request
+	parsed   int        // how much of in has been taken as requests
 	out      []byte     // lent to the connection's Reply
 	args     [][]byte   // the arguments of requests, end to end
 	requests [][][]byte // parsed and not yet run
@@ -46,7 +47,7 @@ func (w *workspace) room(want int) []byte {
 
 // consume drops the first n bytes of the input, which have been run.
 func (w *workspace) consume(n, want int) {
-	if n == 0 {
+	if w.parsed = 0; n == 0 {
 		return
 	}
 	rest, size := w.in[n:], cap(w.in)
