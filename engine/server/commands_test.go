@@ -218,6 +218,7 @@ func TestInfoSections(t *testing.T) {
 	}
 	assert.Equal(t, "7.4.0", c.Info("redis_version"))
 	assert.Equal(t, "master", c.Info("role"))
+	c.Do("SET", "k", "v")
 	assert.Positive(t, c.InfoInt("used_memory"))
 }
 

@@ -59,7 +59,7 @@ func TestCommandAndErrorStats(t *testing.T) {
 			c.Do("EVAL", "return redis.error_reply(ARGV[1])", 0, fmt.Sprintf("CODE%d text", i))
 		}
 		assert.Equal(t, 129, strings.Count(c.Do("INFO", "errorstats"), "errorstat_"))
-		assert.Equal(t, "count=72", c.Info("errorstat_ERRORSTATS_OVERFLOW"))
+		assert.Contains(t, c.Do("INFO", "errorstats"), "errorstat_ERRORSTATS_OVERFLOW:count=72\r\n")
 	})
 }
 

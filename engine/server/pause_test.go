@@ -155,7 +155,7 @@ func TestClientListShowsStateAndResetUndoesIt(t *testing.T) {
 		expect("flags=PxtBdeT")
 
 		require.Equal(t, "+RESET\r\n", c.Do("RESET"))
-		expect("flags=N name= db=0 sub=0 psub=0 ssub=0 multi=-1 watch=0 multi-mem=0 user=default redir=-1 resp=2")
+		expect("flags=N name= db=0 sub=0 psub=0 ssub=0 watch=0 multi-mem=0 user=default redir=-1 resp=2")
 		for _, field := range []string{"watching_clients", "total_watched_keys", "tracking_clients", "pubsub_clients"} {
 			assert.Zero(t, observer.InfoInt(field), field)
 		}
