@@ -123,7 +123,8 @@ func TestEveryCommandAnswersAnyNumberOfArguments(t *testing.T) {
 	names := words(t, strings.Trim(say(t, c, "COMMAND LIST"), "[]"))
 	require.Contains(t, names, "tier|warm")
 	for _, name := range names {
-		if name == "quit" || name == "shutdown" {
+		// These change what the next command is answered with.
+		if name == "quit" || name == "shutdown" || name == "multi" || name == "monitor" || strings.HasSuffix(name.(string), "subscribe") {
 			continue
 		}
 		args := words(t, strings.ReplaceAll(name.(string), "|", " "))
