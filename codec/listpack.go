@@ -51,9 +51,8 @@ func CheckListpack(b []byte) error {
 		}
 		var buf [5]byte
 		back := appendBackLength(buf[:0], size)
-		if back[0] == 0 && b[at+size] != 0 {
-			back = append(back[:0], back[1:]...)
-			back[0] &^= 0x80
+		if b[at+size] != 0 {
+			back = unpadded(back)
 		}
 		if at += size; !bytes.HasPrefix(b[at:l.End()], back) {
 			return ErrBadListpack
@@ -64,6 +63,23 @@ func CheckListpack(b []byte) error {
 		return ErrBadListpack
 	}
 	return nil
+}
+
+// Reframed returns a copy in which the few entries that servers end in different ways, those of
+// 2^14-1 bytes and the like, end as in Redis 7.4 if padded is set, and otherwise as in Valkey 9.
+func (l Listpack) Reframed(padded bool) Listpack {
+	out := append(make(Listpack, 0, len(l)+1), l[:listpackHeader]...)
+	for at := l.First(); at < l.End(); at = l.Next(at) {
+		var buf [5]byte
+		size := l.bodySize(at)
+		back := appendBackLength(buf[:0], size)
+		if !padded {
+			back = unpadded(back)
+		}
+		out = append(append(out, l[at:at+size]...), back...)
+	}
+	binary.LittleEndian.PutUint32(out, uint32(len(out)+1))
+	return append(out, listpackTerminator)
 }
 
 func (l Listpack) storedCount() int { return int(binary.LittleEndian.Uint16(l[4:])) }

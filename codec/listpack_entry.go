@@ -164,3 +164,12 @@ func appendBackLength(dst []byte, size int) []byte {
 	}
 	return dst
 }
+
+// unpadded drops the leading zero that a back length may have.
+func unpadded(back []byte) []byte {
+	if back[0] != 0 {
+		return back
+	}
+	back[1] &^= 0x80
+	return back[1:]
+}

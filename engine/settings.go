@@ -23,7 +23,7 @@ type Settings struct {
 	Hz                                  int
 	Sync                                aof.SyncMode
 	Limits                              value.Limits
-	// ValkeyDialect makes DUMP write field deadlines as Valkey does, and not as Redis.
+	// ValkeyDialect makes DUMP follow Valkey, and not Redis, where their formats differ.
 	ValkeyDialect bool
 	// DemoteInterval, unless zero, is how often everything is demoted.
 	DemoteInterval time.Duration

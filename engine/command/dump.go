@@ -27,9 +27,9 @@ func dump(c *Call) error {
 	if c.Last.detaches && h.Kind.Paged() {
 		c.Session.AllowDetach()
 	}
-	deadlines := rdb.Redis74
+	dialect := rdb.Redis74
 	if c.Session.Engine().Settings().ValkeyDialect {
-		deadlines = rdb.Valkey9
+		dialect = rdb.Valkey9
 	}
 	// Only a string's payload has a length that is known first, and can go out as it is made.
 	sink := payloadSink{call: c}
@@ -39,7 +39,7 @@ func dump(c *Call) error {
 	} else {
 		header = c.deferHeader()
 	}
-	if err := c.writePayload(&sink, h, deadlines); err != nil {
+	if err := c.writePayload(&sink, h, dialect); err != nil {
 		return err
 	}
 	if c.Reply.BulkEnd(); h.Kind != value.StringPaged {
@@ -48,9 +48,9 @@ func dump(c *Call) error {
 	return nil
 }
 
-func (c *Call) writePayload(sink io.Writer, h value.Head, deadlines rdb.Version) error {
+func (c *Call) writePayload(sink io.Writer, h value.Head, dialect rdb.Version) error {
 	w := rdb.NewWriter(sink)
-	if err := c.values().Dump(w, h, deadlines); err != nil {
+	if err := c.values().Dump(w, h, dialect); err != nil {
 		return err
 	}
 	return w.EndPayload()

@@ -3,15 +3,16 @@ package value
 import (
 	"cmp"
 
+	"terrace/codec"
 	"terrace/engine/tree"
 	"terrace/rdb"
 )
 
-// Dump writes a value, without the key's expiry. Field deadlines take the form of a version,
-// rdb.Redis74 or rdb.Valkey9; rdb.Common leaves them out. Fields that have expired and are still
-// stored are written too. A paged value's head is not used once a byte has gone out.
-func (x *Context) Dump(w *rdb.Writer, h Head, deadlines rdb.Version) error {
-	if e, packed := packedEncoding(h, deadlines); packed != nil {
+// Dump writes a value, without the key's expiry. The dialect, rdb.Redis74 or rdb.Valkey9, decides
+// where the families differ; rdb.Common leaves field deadlines out. Fields that have expired and
+// are still stored are written too. A paged value's head is not used once a byte has gone out.
+func (x *Context) Dump(w *rdb.Writer, h Head, dialect rdb.Version) error {
+	if e, packed := packedEncoding(h, dialect); packed != nil {
 		return w.Packed(e, packed)
 	}
 	var next rdb.Element
@@ -43,22 +44,22 @@ func (x *Context) Dump(w *rdb.Writer, h Head, deadlines rdb.Version) error {
 		return z.Walk(ZRange{To: z.Len(), Reverse: true}, true, scored)
 	case TypeHash:
 		hash := x.PeekHash(h, 0)
-		if earliest := h.FieldDeadlines().First; earliest != 0 && deadlines != rdb.Common {
-			w.BeginTimedHash(deadlines, hash.storedLen(), earliest)
+		if earliest := h.FieldDeadlines().First; earliest != 0 && dialect != rdb.Common {
+			w.BeginTimedHash(dialect, hash.storedLen(), earliest)
 		} else {
 			w.Begin(rdb.Hash, hash.storedLen())
 		}
 		return hash.EachStored(w.Element)
 	case TypeStream:
 		s := x.Stream(h)
-		return s.dump(w)
+		return s.dump(w, dialect)
 	}
 	b := x.Bloom(h)
 	return b.dump(w)
 }
 
 // packedEncoding returns nil unless the value can be written as the bytes that it is.
-func packedEncoding(h Head, deadlines rdb.Version) (rdb.Encoding, []byte) {
+func packedEncoding(h Head, dialect rdb.Version) (rdb.Encoding, []byte) {
 	switch {
 	case h.Kind == SetInts:
 		return rdb.SetIntset, h.Value
@@ -71,7 +72,7 @@ func packedEncoding(h Head, deadlines rdb.Version) (rdb.Encoding, []byte) {
 		return rdb.ZSetListpack, h.Value
 	case h.Kind == HashPacked:
 		return rdb.HashListpack, h.Value
-	case h.Kind == HashPackedTimed && deadlines == rdb.Redis74 && h.FieldDeadlines().First != 0:
+	case h.Kind == HashPackedTimed && dialect == rdb.Redis74 && h.FieldDeadlines().First != 0:
 		return rdb.HashTimedListpack, h.Value[:len(h.Value)-fieldDeadlinesSize]
 	}
 	return 0, nil
@@ -118,10 +119,14 @@ func eachItem(t *tree.Tree, visit func(key, value []byte) error) error {
 	return c.Err()
 }
 
-func (s *Stream) dump(w *rdb.Writer) error {
+func (s *Stream) dump(w *rdb.Writer, dialect rdb.Version) error {
 	w.BeginStream(s.Nodes())
 	err := eachItem(&s.nodes, func(key, node []byte) error {
-		return w.Node(rdb.StreamID(decodeStreamID(key)), node[:len(node)-nodeTrailerSize])
+		pack := codec.Listpack(node[:len(node)-nodeTrailerSize])
+		if len(pack) > rdb.MaxPortableListpack {
+			pack = pack.Reframed(dialect != rdb.Valkey9)
+		}
+		return w.Node(rdb.StreamID(decodeStreamID(key)), pack)
 	})
 	if err != nil {
 		return err
