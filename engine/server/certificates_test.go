@@ -97,8 +97,8 @@ func startTLS(t *testing.T, o server.Options, args ...string) *tlsServer {
 
 func (s *tlsServer) dialTLS(settings *tls.Config) *servertest.Client {
 	conn, err := tls.Dial("tcp", "127.0.0.1:"+s.port, settings)
-	require.NoError(s.authority.t, err)
-	return servertest.Over(s.authority.t, conn)
+	require.NoError(s.t, err)
+	return servertest.Over(s.t, conn)
 }
 
 // try returns the state of a new connection after a PING.
@@ -108,13 +108,13 @@ func (s *tlsServer) try(settings *tls.Config) (tls.ConnectionState, error) {
 		return tls.ConnectionState{}, err
 	}
 	defer conn.Close()
-	_, err = servertest.Over(s.authority.t, conn).Try("PING")
+	_, err = servertest.Over(s.t, conn).Try("PING")
 	return conn.ConnectionState(), err
 }
 
 func (s *tlsServer) state(settings *tls.Config) tls.ConnectionState {
 	state, err := s.try(settings)
-	require.NoError(s.authority.t, err)
+	require.NoError(s.t, err)
 	return state
 }
 

@@ -17,8 +17,8 @@ import (
 // pushed returns a RESP2 push of strings.
 func pushed(parts ...any) string { return servertest.Request(parts...) }
 
-func subscriberOf(t *testing.T, c *servertest.Client, channel string) *servertest.Client {
-	require.Contains(t, c.Do("SUBSCRIBE", channel), "subscribe")
+func newsSubscriber(t *testing.T, c *servertest.Client) *servertest.Client {
+	require.Contains(t, c.Do("SUBSCRIBE", "news"), "subscribe")
 	return c
 }
 
@@ -151,13 +151,13 @@ func TestSlowSubscriberMeetsItsLimits(t *testing.T) {
 	t.Parallel()
 	var clock clock
 	s := servertest.StartWith(t, server.Options{Now: clock.now}, "--client-output-buffer-limit", "pubsub 2mb 0 0")
-	slow, c := subscriberOf(t, s.Dial(), "news"), s.Dial()
+	slow, c := newsSubscriber(t, s.Dial()), s.Dial()
 	want := publishMany(t, c, "news", 1500)
 	waitForInfo(t, c, "client_output_buffer_limit_disconnections", 1)
 	assert.True(t, strings.HasPrefix(slow.ReceiveUntilClosed(), want(0)+want(1)))
 
 	require.Equal(t, ok, c.Do("CONFIG", "SET", "client-output-buffer-limit", "pubsub 0 1mb 10"))
-	subscriberOf(t, s.Dial(), "news")
+	newsSubscriber(t, s.Dial())
 	publishMany(t, c, "news", 1500)
 	assert.EqualValues(t, 1, c.InfoInt("client_output_buffer_limit_disconnections"))
 	servertest.WaitFor(t, "the soft limit to strike", func() bool {
@@ -170,7 +170,7 @@ func TestSubscribersHaveNoTimeout(t *testing.T) {
 	t.Parallel()
 	var clock clock
 	s := servertest.StartWith(t, server.Options{Now: clock.now}, "--timeout", "1000")
-	subscriber, idle, active := subscriberOf(t, s.Dial(), "news"), s.Dial(), s.Dial()
+	subscriber, idle, active := newsSubscriber(t, s.Dial()), s.Dial(), s.Dial()
 	require.Equal(t, pong, idle.Do("PING"))
 	servertest.WaitFor(t, "the idle client to go", func() bool {
 		clock.advance(5 * time.Second)
@@ -183,7 +183,7 @@ func TestSubscribersHaveNoTimeout(t *testing.T) {
 func TestScriptPublishes(t *testing.T) {
 	t.Parallel()
 	s := servertest.Start(t)
-	c, other := resp3Subscriber(t, s.Dial()), subscriberOf(t, s.Dial(), "news")
+	c, other := resp3Subscriber(t, s.Dial()), newsSubscriber(t, s.Dial())
 	c.Send(servertest.Request("EVAL", "redis.call('publish', 'news', 1) return redis.call('publish', 'news', 2)", 0) + "PING\r\n")
 	first, second := pushed("message", "news", 1), pushed("message", "news", 2)
 	assert.Equal(t, ":2\r\n"+asResp3(first)+asResp3(second)+pong, c.Receive()+c.Receive()+c.Receive()+c.Receive())
@@ -206,7 +206,7 @@ func TestOneHugeMessage(t *testing.T) {
 	servertest.AboutVolume(t)
 	t.Parallel()
 	s := servertest.Start(t)
-	first, second, c := subscriberOf(t, s.Dial(), "news"), subscriberOf(t, s.Dial(), "news"), s.Dial()
+	first, second, c := newsSubscriber(t, s.Dial()), newsSubscriber(t, s.Dial()), s.Dial()
 	huge := strings.Repeat("v", 22<<20)
 	c.Pipeline([][]any{{"MULTI"}, {"PUBLISH", "news", huge}, {"PUBLISH", "news", "small"}, {"EXEC"}})
 	for _, subscriber := range []*servertest.Client{first, second} {

@@ -42,7 +42,7 @@ func overEachTransport(t *testing.T, test func(*testing.T, link)) {
 
 func resp3Subscriber(t *testing.T, c *servertest.Client) *servertest.Client {
 	c.Do("HELLO", 3)
-	return subscriberOf(t, c, "news")
+	return newsSubscriber(t, c)
 }
 
 func asResp3(push string) string { return ">" + push[1:] }
