@@ -1,6 +1,7 @@
 package server
 
 import (
+	"runtime"
 	"syscall"
 	"time"
 )
@@ -40,6 +41,16 @@ func (c *conn) park() bool {
 	c.call.Shrink()
 	c.publish(false)
 	return c.server.lobby.enter(c)
+}
+
+// paceLobby keeps a burst from giving every connection a stack at once. It only slows the
+// lobby, so that a short request still gets through while the others wait for turns.
+func (s *Server) paceLobby() {
+	const manyWaiting, pause = 128, 10 * time.Millisecond
+	runtime.Gosched()
+	for waited := time.Duration(0); waited < pause && s.awaitingTurn.Load() > manyWaiting; waited += time.Millisecond {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 // reservedDescriptors are kept from clients, for the log, the disk tier and spools.

@@ -3,7 +3,6 @@ package server
 import (
 	"errors"
 	"os"
-	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -21,7 +20,8 @@ type lobby struct {
 	waiting map[int32]*conn // by descriptor
 }
 
-func (l *lobby) open() (err error) {
+// open has pace called after each few connections that resume.
+func (l *lobby) open(pace func()) (err error) {
 	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return os.NewSyscallError("epoll_create", err)
 	}
@@ -32,13 +32,13 @@ func (l *lobby) open() (err error) {
 		return err
 	}
 	events := make([]unix.EpollEvent, 32)
-	go raw.Read(func(uintptr) bool { return l.admitReady(events) }) //nolint:errcheck // it ends with the error of close
+	go raw.Read(func(uintptr) bool { return l.admitReady(events, pace) }) //nolint:errcheck // it ends with the error of close
 	return nil
 }
 
 func (l *lobby) close() { l.file.Close() }
 
-func (l *lobby) admitReady(events []unix.EpollEvent) (finished bool) {
+func (l *lobby) admitReady(events []unix.EpollEvent, pace func()) (finished bool) {
 	for {
 		n, err := unix.EpollWait(l.epoll, events, 0)
 		if n <= 0 && !errors.Is(err, unix.EINTR) {
@@ -47,8 +47,7 @@ func (l *lobby) admitReady(events []unix.EpollEvent) (finished bool) {
 		for _, event := range events[:max(n, 0)] {
 			l.resume(int(event.Fd))
 		}
-		// Those run first, so that a burst does not give every connection a stack at once.
-		runtime.Gosched()
+		pace()
 	}
 }
 

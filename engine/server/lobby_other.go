@@ -7,7 +7,7 @@ const hasLobby = false
 
 type lobby struct{}
 
-func (*lobby) open() error      { return nil }
-func (*lobby) close()           {}
-func (*lobby) enter(*conn) bool { return false }
-func (*lobby) resume(int)       {}
+func (*lobby) open(func()) error { return nil }
+func (*lobby) close()            {}
+func (*lobby) enter(*conn) bool  { return false }
+func (*lobby) resume(int)        {}

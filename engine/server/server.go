@@ -75,6 +75,7 @@ type Server struct {
 	tracker                  tracker
 	readerTurns, writerTurns chan struct{}
 	lobby                    lobby
+	awaitingTurn             atomic.Int64
 	seated                   atomic.Int64
 	clientRoom               atomic.Int64 // as many as there are descriptors for
 	tls                      atomic.Pointer[tls.Config]
@@ -147,7 +148,7 @@ func Start(o Options) (*Server, error) {
 
 func (s *Server) open(o Options) (err error) {
 	cfg := s.config.Current()
-	if err := cmp.Or(s.lobby.open(), s.loadTLS(cfg)); err != nil {
+	if err := cmp.Or(s.lobby.open(s.paceLobby), s.loadTLS(cfg)); err != nil {
 		return err
 	}
 	s.config.OnTLSChange(s.loadTLS)

@@ -37,7 +37,9 @@ func (c *conn) begin() {
 			}
 		}
 		c.running.Store(true) // its input waits for us
+		c.server.awaitingTurn.Add(1)
 		turns <- struct{}{}
+		c.server.awaitingTurn.Add(-1)
 	}
 	c.turn = turns
 	if c.work == nil {
