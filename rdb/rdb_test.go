@@ -48,8 +48,8 @@ func zip(words string) string {
 
 func le(n int64) string { return string(binary.LittleEndian.AppendUint64(nil, uint64(n))) }
 
-// id is a raw ID whose sequence number is 0.
-func id(time uint64) string { return string(binary.BigEndian.AppendUint64(nil, time)) + le(0) }
+// id5 is the ID 5-0.
+const id5 = "\x00\x00\x00\x00\x00\x00\x00\x05" + "\x00\x00\x00\x00\x00\x00\x00\x00"
 
 // transcript writes down all that a Reader shows.
 type transcript struct{ strings.Builder }
@@ -129,14 +129,14 @@ type sample struct {
 
 // streamNodes holds 5-0, the deleted 6-0, and 7-0 with other fields.
 func streamNodes() string {
-	return "\x01" + text(id(5)) + pack("2 1 1 f 0  2 0 0 v 4  3 1 0 v 4  0 2 0 1 g w 6")
+	return "\x01" + text(id5) + pack("2 1 1 f 0  2 0 0 v 4  3 1 0 v 4  0 2 0 1 g w 6")
 }
 
 func samples() []sample {
 	const state, group = "\x02\x08\x00" + "\x05\x00\x06\x00\x03", "\x01\x01g\x07\x00"
 	const producers = "\x3f\x3f\x01\x01p\x01\x01i\x05\x00\x01\x00"
 	const head = "node{5 0};{2 3 {5 0} {8 0} {6 0}};g{7 0}3;{{5 0} 99 2};"
-	pending, owned := "\x01"+id(5)+le(99)+"\x02", "\x01"+id(5)
+	pending, owned := "\x01"+id5+le(99)+"\x02", "\x01"+id5
 	modern := streamNodes() + state + group + "\x03" + pending + "\x01\x01c" + le(100)
 	return []sample{
 		{1, "\x00\x03abc", "abc"},
@@ -190,7 +190,7 @@ func TestEveryEncodingAndEveryCutOfIt(t *testing.T) {
 
 func TestDamageIsNamed(t *testing.T) {
 	const huge, noGroups = "\x81\x00\x00\x7f\xff\xff\xff\xff\xff", "\x01\x09\x00\x00"
-	node := func(words string) string { return "\x0f\x01" + text(id(5)) + pack(words) + noGroups }
+	node := func(words string) string { return "\x0f\x01" + text(id5) + pack(words) + noGroups }
 	for _, s := range []sample{
 		{11, "\x00\x01ab", "offset 3: bytes follow"},
 		{11, "\x00\x82", "unknown encoding"},
@@ -230,7 +230,7 @@ func TestDamageIsNamed(t *testing.T) {
 		{11, node("2 0 1 f 0  2 1 0 v 4  2 1 0 v 4"), "malformed node"},
 		{11, node("2 0 1 f 0  2 0 0 v 4  2 1 0 v 4"), "does not fit"},
 		{11, node("1 0 1 f 0  2 5 0 v 4"), "does not fit"},
-		{11, "\x0f\x00\x00\x00\x00\x01\x01g\x00\x00\x02" + strings.Repeat(id(5)+le(0)+"\x01", 2), "out of order"},
+		{11, "\x0f\x00\x00\x00\x00\x01\x01g\x00\x00\x02" + strings.Repeat(id5+le(0)+"\x01", 2), "out of order"},
 	} {
 		_, err := read(t, s.version, s.body)
 		require.ErrorContains(t, err, s.want, "%q", s.body)

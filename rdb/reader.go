@@ -137,12 +137,10 @@ func (r *Reader) signed(n uint64) int64 {
 }
 
 // repeat reads a count, and calls read that many times or until the Reader stops.
-func (r *Reader) repeat(read func()) (count int64) {
-	count = r.count()
-	for i := int64(0); i < count && r.err == nil; i++ {
+func (r *Reader) repeat(read func()) {
+	for left := r.count(); left > 0 && r.err == nil; left-- {
 		read()
 	}
-	return count
 }
 
 // stringHeader is what comes before a string's bytes.
