@@ -248,6 +248,17 @@ func TestEventsOfSingleCommands(t *testing.T) {
 	}
 }
 
+func TestEventsOfRestore(t *testing.T) {
+	t.Parallel()
+	p := newEventProbe(t, "--notify-keyspace-events", "EAnm")
+	p.events("SET k v")
+	_, payload, _ := strings.Cut(strings.TrimSuffix(p.client.Do("DUMP", "k"), "\r\n"), "\r\n")
+	p.client.Do("RESTORE", "k", 5000, payload, "REPLACE")
+	require.Equal(t, "new:k restore:k", p.events())
+	p.client.Do("RESTORE", "k", 1, payload, "REPLACE", "ABSTTL")
+	require.Equal(t, "del:k", p.events())
+}
+
 func TestEventsOfABlockedPop(t *testing.T) {
 	t.Parallel()
 	p := newEventProbe(t, "--notify-keyspace-events", "EAnm")
