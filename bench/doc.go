@@ -5,6 +5,7 @@
 //	go run ./bench -suites hot                      # in memory, against Valkey and Redis
 //	go run ./bench -suites beyond -servers terrace -data 100b -rows get16 -profile /tmp/profiles
 //	go run ./bench -suites families,large,coldfamilies,huge  # the data types, about 30 minutes
+//	go run ./bench -suites apps                     # transactions, scripts and pub/sub
 //	go run ./bench -suites large -servers terrace -rows 'zset-*' -scale 0.5 -seconds 10
 //	go run ./bench -help                            # all flags, suites and rows
 //

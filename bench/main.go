@@ -58,6 +58,11 @@ func suites() []suite {
 			pace: pace{900 * time.Millisecond, 100 * time.Millisecond}, run: (*bench).families,
 		},
 		{
+			name: "apps", about: "transactions, scripts and pub/sub, against Valkey and Redis (only if named)",
+			fixtures: appFixtures(), optional: true,
+			pace: pace{3 * time.Second, 100 * time.Millisecond}, run: (*bench).apps,
+		},
+		{
 			name: "large", about: "one value of 2M elements in 64 MiB, against Kvrocks (only if named)",
 			fixtures: largeFixtures(), optional: true,
 			pace: pace{3 * time.Second, 500 * time.Millisecond}, run: (*bench).largeValues,

@@ -65,6 +65,23 @@ func (b *bench) rest(ctx context.Context, s *server, after string) error {
 	return nil
 }
 
+func (b *bench) runRow(ctx context.Context, s *server, r row, duration time.Duration, seed uint64) (o outcome, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var conclude func(uint64) error
+	if r.prepare != nil {
+		if conclude, err = r.prepare(ctx, s); err != nil {
+			return o, err
+		}
+	}
+	if o, err = generate(ctx, s.port, b.rowLoad(s, r, duration, seed)); err == nil && conclude != nil {
+		began := time.Now()
+		err = conclude(o.answered)
+		o.elapsed += time.Since(began)
+	}
+	return o, err
+}
+
 // measure runs the row on one server, and leaves that server at rest.
 func (b *bench) measure(ctx context.Context, s *server, r row, duration time.Duration, seed uint64) (measurement, error) {
 	m := measurement{server: s.label}
@@ -78,7 +95,7 @@ func (b *bench) measure(ctx context.Context, s *server, r row, duration time.Dur
 		if err != nil {
 			return err
 		}
-		o, err := generate(ctx, s.port, b.rowLoad(s, r, duration, seed))
+		o, err := b.runRow(ctx, s, r, duration, seed)
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ type row struct {
 	goal    float64 // the ratio to aim for beyond that; only printed
 
 	connections int // if set, caps -connections, for a row that a peer is very slow at
+	prepare     preparation
 	job         job // if set, is all that the row does
 
 	fills  bool // visits every key once, however long that takes

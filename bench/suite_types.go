@@ -19,8 +19,12 @@ func (o *options) typesBudget() int64 {
 }
 
 func (b *bench) families(ctx context.Context, su suite) error {
-	budget := int64(max(b.scale, 1) * 1024 * mib) // room to keep every value hot
 	b.report.section("Each family in memory, keys x elements, medians of %d rounds", b.rounds)
+	return b.compareHot(ctx, su)
+}
+
+func (b *bench) compareHot(ctx context.Context, su suite) error {
+	budget := int64(max(b.scale, 1) * 1024 * mib) // room to keep every value hot
 	return b.eachFixture(ctx, su, budget, false, func(f fixture, servers []*server) error {
 		return b.compareFixture(ctx, f, servers, b.rounds)
 	})
