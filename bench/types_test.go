@@ -84,11 +84,12 @@ func TestSpoiledHugeValuesFailTheRow(t *testing.T) {
 func TestSuitesOfTypes(t *testing.T) {
 	requireValkeyAndDisk(t)
 	var out bytes.Buffer
-	require.NoError(t, runTiny(t.Context(), t, &out, "-servers", "terrace", "-suites", "families,large,coldfamilies,huge",
+	require.NoError(t, runTiny(t.Context(), t, &out, "-servers", "terrace", "-suites", "families,apps,large,coldfamilies,huge",
 		"-seconds", "0.01", "-rounds", "1", "-rest-limit", "0", "-connections", "4"))
 	for _, line := range []string{
 		"hash-small, 50 x 16: `HGETALL`, P16", "stream-large, 4 x 100: `XREADGROUP` + `XACK`",
 		"zset, 1 x 2k: `ZRANK`, P1 on at most 8 connections", "set, 655 x 16: `SADD` + `SREM`",
+		"a job's life, in 22 commands, P16", "`PUBLISH` to 50 subscribers, P1",
 		"until the folder has shrunk", "cold `ZCOUNT` of a half, against 50 members", "Every reply was right",
 	} {
 		assert.Contains(t, out.String(), line)

@@ -184,6 +184,7 @@ func TestWorkloadInUnits(t *testing.T) {
 
 	for name, runGroup := range map[string]func(*subject, []exchange){
 		"transactions": (*subject).runAsTransaction,
+		"scripts":      (*subject).runAsScript,
 	} {
 		run := func(s *subject) {
 			for rest, size := want, 1; len(rest) > 0; size = size*7%150 + 1 {
@@ -243,4 +244,21 @@ func (s *subject) runAsTransaction(group []exchange) {
 		got = append(got, newExchange(group[i].request, reply))
 	}
 	requireSame(s.t, group, got)
+}
+
+// runAsScript declares no keys. Replies change on their way through Lua, so it compares only which are errors.
+func (s *subject) runAsScript(group []exchange) {
+	request, want := []any{"EVAL", `
+		local failed, at = {}, 1
+		while at <= #ARGV do
+			local reply = redis.pcall(unpack(ARGV, at + 1, at + ARGV[at]))
+			failed[#failed + 1] = type(reply) == 'table' and reply.err and '-' or '+'
+			at = at + ARGV[at] + 1
+		end
+		return table.concat(failed)`, 0}, ""
+	for _, e := range group {
+		request = append(append(request, len(e.args)), e.args...)
+		want += map[bool]string{true: "-", false: "+"}[e.failed]
+	}
+	require.Equal(s.t, servertest.Bulk(want), s.client.Do(request...))
 }

@@ -26,10 +26,12 @@ var smallLimits = slices.Clip(strings.Fields(`--list-max-listpack-size 6 --hash-
 // An exchange is a request and its reply, less what depends on the time of day.
 type exchange struct {
 	request
-	reply string
+	reply  string
+	failed bool
 }
 
 func newExchange(r request, reply string) exchange {
+	failed := reply[0] == '-'
 	if r.family != nil && r.family.comparable != nil {
 		reply = r.family.comparable(r.args, reply)
 	}
@@ -45,7 +47,7 @@ func newExchange(r request, reply string) exchange {
 		hasDeadline && name == "PEXPIRETIME" && n < farFuture*1000:
 		reply = "some time"
 	}
-	return exchange{r, reply}
+	return exchange{r, reply, failed}
 }
 
 func (s *subject) runWorkload(families []*family) (transcript []exchange) {
