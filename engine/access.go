@@ -285,7 +285,7 @@ func (s *Session) replace(p *place, h *value.Head, kind ChangeKind) {
 	}
 	s.noteReplacement(p, kind)
 	if len(p.stripe.queues) > 0 {
-		p.stripe.announce(p.db.number, p.key, h)
+		s.announce(p, h)
 	}
 	var growth int
 	if h == nil {

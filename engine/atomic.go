@@ -16,6 +16,8 @@ type unit struct {
 	keys []keyRef
 	next int
 	log  aof.Transaction
+	// Those of the blocked clients whose keys have changed.
+	queues []*queue
 }
 
 var units = sync.Pool{New: func() any { return new(unit) }}
@@ -77,6 +79,10 @@ func (s *Session) Finish() {
 		return
 	}
 	s.forgetExpected()
+	s.access = Write
+	for i := 0; i < len(u.queues); i++ { // a key that has expired adds itself again
+		s.reconsider(u.queues[i])
+	}
 	switch {
 	case u.log.Size() == 0:
 	case e.abandoned.Load():
@@ -86,7 +92,7 @@ func (s *Session) Finish() {
 		s.written = s.ticket
 		s.eachLocked(func(st *stripe) { st.logged = s.ticket })
 	}
-	u.keys, s.unit = reset(u.keys), nil
+	u.keys, u.queues, s.unit = reset(u.keys), reset(u.queues), nil
 	units.Put(u)
 	s.Unlock()
 }

@@ -20,6 +20,7 @@ type queue struct {
 	handover *handover
 	waiters  list.List // of *seat
 	turn     *waiter
+	noted    bool          // by the unit that holds the stripe
 	over     chan struct{} // made when someone waits for the turns to end
 }
 
@@ -161,27 +162,48 @@ func (q *queue) end() <-chan struct{} {
 }
 
 // announce tells of a key's new head, or nil. Whoever has the turn looks for itself.
-func (st *stripe) announce(db int, key []byte, h *value.Head) {
-	if q := st.queues[keyName{db, string(key)}]; q != nil && q.turn == nil {
-		if h == nil {
-			h = &value.Head{}
-		}
+func (s *Session) announce(p *place, h *value.Head) {
+	switch q := p.stripe.queues[keyName{p.db.number, string(p.key)}]; {
+	case q == nil || q.turn != nil:
+	case s.unit != nil:
+		s.noteQueue(q)
+	case h == nil:
+		q.give(q.firstReady(value.Head{}))
+	default:
 		q.give(q.firstReady(*h))
 	}
 }
 
 // announceAll is for when any key may have changed. It needs the gate.
 func (s *Session) announceAll() {
-	defer s.Select(s.db)
 	s.eachLocked(func(st *stripe) {
-		for name, q := range st.queues {
-			s.Select(name.db)
-			s.forgetKeys(s.declared)
-			if q.turn == nil {
-				s.offer(q, []byte(name.key))
+		for _, q := range st.queues {
+			if s.unit != nil {
+				s.noteQueue(q)
+			} else {
+				s.reconsider(q)
 			}
 		}
 	})
+}
+
+// noteQueue leaves a queue for the end of the unit, since its clients must see only that.
+func (s *Session) noteQueue(q *queue) {
+	if !q.noted {
+		q.noted, s.unit.queues = true, append(s.unit.queues, q)
+	}
+}
+
+// reconsider offers the turn on a key that is locked, but is not the command's own.
+func (s *Session) reconsider(q *queue) {
+	defer s.Select(s.db)
+	s.Select(q.name.db)
+	s.forgetKeys(s.declared)
+	key := []byte(q.name.key)
+	s.keys = append(s.keys, keyRef{name: key, hash: s.engine.hash(key), db: s.db})
+	if q.noted = false; q.turn == nil {
+		s.offer(q, key)
+	}
 }
 
 // turnOnKeys returns the end of a turn on one of the locked keys, or nil.

@@ -100,6 +100,7 @@ func TestBlockedClientSeesOnlyTheEndOfATransaction(t *testing.T) {
 	waiter.Send(servertest.Request("BLPOP", "l", 0))
 	servertest.WaitFor(t, "the client to block", func() bool { return c.InfoInt("blocked_clients") == 1 })
 	require.Equal(t, `OK QUEUED QUEUED [1 "gone"]`, sayAll(t, c, "MULTI", "RPUSH l gone", "LPOP l", "EXEC"))
+	require.Equal(t, `OK QUEUED QUEUED [1 OK] 1`, sayAll(t, c, "MULTI", "RPUSH l gone", "SET l text", "EXEC", "DEL l"))
 	require.Equal(t, `OK QUEUED QUEUED [1 2] ["first"]`, sayAll(t, c, "MULTI", "RPUSH l first", "LPUSH l second", "EXEC", "LRANGE l 0 -1"))
 	require.Equal(t, `["l" "second"]`, readable([]any{"BLPOP"}, waiter.Receive()))
 }
