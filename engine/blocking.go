@@ -28,6 +28,7 @@ type waiter struct {
 	wake  chan struct{}
 	ready Readiness
 	seats []seat
+	moves bool // it will write to a key that it does not wait for
 }
 
 type seat struct {
@@ -49,7 +50,7 @@ type Readiness func(index int, h value.Head) bool
 func (s *Session) Await(keys [][]byte, ready Readiness) (wake <-chan struct{}) {
 	w := s.waiter
 	if w == nil {
-		w = &waiter{wake: make(chan struct{}, 1), seats: make([]seat, len(keys))}
+		w = &waiter{wake: make(chan struct{}, 1), seats: make([]seat, len(keys)), moves: s.declared > len(keys)}
 		for i, key := range keys {
 			q := s.queueOf(key)
 			w.seats[i] = seat{waiter: w, queue: q, key: key, index: i}
@@ -171,7 +172,23 @@ func (s *Session) announce(p *place, h *value.Head) {
 		q.give(q.firstReady(value.Head{}))
 	default:
 		q.give(q.firstReady(*h))
+		s.followMove(q)
 	}
+}
+
+// followMove has Unlock wait for a turn that the command has caused, if that will change another
+// key. Nothing holds others back from that key, so they must not hear of the push any sooner.
+func (s *Session) followMove(q *queue) {
+	if q.turn != nil && q.turn.moves {
+		s.moves = append(s.moves, q.end())
+	}
+}
+
+func (s *Session) awaitMoves() {
+	for _, over := range s.moves {
+		<-over
+	}
+	s.moves = nil
 }
 
 // announceAll is for when any key may have changed. It needs the gate.
@@ -203,6 +220,7 @@ func (s *Session) reconsider(q *queue) {
 	s.keys = append(s.keys, keyRef{name: key, hash: s.engine.hash(key), db: s.db})
 	if q.noted = false; q.turn == nil {
 		s.offer(q, key)
+		s.followMove(q)
 	}
 }
 

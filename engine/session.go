@@ -61,8 +61,9 @@ type Session struct {
 	attempts int
 	probing  bool
 
-	paging  *paging  // nil until it is needed
-	waiter  *waiter  // nil unless the command is blocked
+	paging  *paging // nil until it is needed
+	waiter  *waiter // nil unless the command is blocked
+	moves   []<-chan struct{}
 	unit    *unit    // nil outside Begin and Finish
 	watcher *watcher // nil unless keys are watched
 
@@ -257,6 +258,9 @@ func (s *Session) Unlock() {
 	s.unlockStripes()
 	s.keys, s.locked = reset(s.keys), s.locked[:0]
 	s.gated, s.now = false, 0
+	if s.moves != nil {
+		s.awaitMoves()
+	}
 }
 
 func (s *Session) forgetKeys(keep int) {

@@ -265,3 +265,15 @@ func TestEveryElementIsDeliveredOnce(t *testing.T) {
 	requireSoundPages(t, s.client)
 	s.killed().expect("DBSIZE", "0")
 }
+
+func TestBlockedMoveIsDoneBeforeThePushIsAnswered(t *testing.T) {
+	t.Parallel()
+	s := servertest.Start(t)
+	c, mover := s.Dial(), s.Dial()
+	for range 20 {
+		mover.Send(servertest.Request("BLMOVE", "from", "to", "LEFT", "LEFT", 0))
+		servertest.WaitFor(t, "the client to block", func() bool { return c.InfoInt("blocked_clients") == 1 })
+		require.Equal(t, []string{":1\r\n", servertest.Bulk("x")}, c.Pipeline([][]any{{"RPUSH", "from", "x"}, {"LPOP", "to"}}))
+		mover.Receive()
+	}
+}
