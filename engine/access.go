@@ -26,7 +26,9 @@ type place struct {
 func (p *place) inMemory(st *stripe, db *database, hash uint64, key []byte) bool {
 	p.stripe, p.db, p.part, p.hash, p.key = st, db, &db.parts[st.number], hash, key
 	if p.part.index.Find(hash, key, &p.entry) {
-		p.exists, p.head = !p.entry.Tombstone(), headOfRecord(&p.entry.Record)
+		// Field by field, for the reason given at grow.
+		r := &p.entry.Record
+		p.exists, p.head.Kind, p.head.ExpireAt, p.head.Value = !p.entry.Tombstone(), value.Kind(r.Kind), r.ExpireAt, r.Value
 		return true
 	}
 	p.exists, p.origin = false, memtier.OriginUnknown
@@ -117,17 +119,22 @@ func (s *Session) Peek(key []byte) (h value.Head, found bool, err error) {
 
 // Get is Peek, but counts as a use, and brings a cold key into memory.
 func (s *Session) Get(key []byte) (h value.Head, found bool, err error) {
+	head, err := s.Borrow(key)
+	return *head, head.Exists(), err
+}
+
+// Borrow is Get without the copy. The head is valid only until the next key is used.
+func (s *Session) Borrow(key []byte) (*value.Head, error) {
 	// Room is made at Unlock, so one command promotes only this much into full memory.
 	const maxPromotedBytes = 1 << 20
 	p, err := s.find(key, s.access == Write)
 	switch {
-	case err != nil:
-		return value.Head{}, false, err
-	case !p.exists:
-		if s.access.writes() {
+	case err != nil || !p.exists:
+		if err == nil && s.access.writes() {
 			s.note(Misses, s.db, key, Missed)
 		}
-		return value.Head{}, false, nil
+		s.place.head = value.Head{}
+		return &s.place.head, err
 	case s.noTouch || s.access == Inspect:
 	case p.entry.Found() && (s.attempts > 0 || s.probing): // one command is one use
 	case p.entry.Found():
@@ -138,7 +145,7 @@ func (s *Session) Get(key []byte) (h value.Head, found bool, err error) {
 			p.promote(s.clock)
 		}
 	}
-	return p.head, true, nil
+	return &p.head, nil
 }
 
 // Usage describes where a key is and how it was used. A cold key's history is not kept.

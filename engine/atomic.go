@@ -65,7 +65,7 @@ func (s *Session) forgetExpected() {
 func (s *Session) lockInUnit(keys [][]byte, a Access) {
 	s.access, s.declared = a, len(keys)
 	for _, key := range keys {
-		s.keys = append(s.keys, s.take(s.unit.keys, &s.unit.next, key))
+		s.addKey(key, s.unit.keys, &s.unit.next)
 	}
 	if s.requestMissing(true) {
 		s.awaitLoads(maxCommandBytes)

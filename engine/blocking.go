@@ -282,6 +282,9 @@ func (s *Session) awaitTurns() {
 
 // anyTurn needs the gate.
 func (e *Engine) anyTurn() <-chan struct{} {
+	if e.handover.turns.Load() == 0 {
+		return nil
+	}
 	for i := range e.stripes {
 		if st := &e.stripes[i]; st.turns > 0 {
 			for _, q := range st.queues {

@@ -61,6 +61,7 @@ type Engine struct {
 
 	stripes     []stripe
 	stripeShift uint
+	everyStripe []int // their numbers
 	// By number; nil is an empty database. Filling a nil needs a stripe, any other
 	// change the gate.
 	databases []atomic.Pointer[database]

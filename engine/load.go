@@ -111,9 +111,10 @@ func (e *Engine) find(loads []*load, maxBytes int) error {
 func (s *Session) Hint(db int, key []byte, a Access) {
 	e := s.engine
 	hash := e.hash(key)
-	s.hints = append(s.hints, keyRef{name: key, hash: hash, db: db, access: a})
+	hint := grow(&s.hints)
+	hint.name, hint.hash, hint.db, hint.access = key, hash, db, a
 	if d := e.databases[db].Load(); d != nil {
-		d.parts[e.stripeOf(hash).number].index.PrefetchSlot(hash)
+		d.parts[e.stripeNumber(hash)].index.PrefetchSlot(hash)
 	}
 }
 

@@ -130,9 +130,8 @@ func (s *Session) Lock(keys [][]byte, a Access) {
 	}
 	s.access, s.declared = a, len(keys)
 	for _, key := range keys {
-		ref := s.takeHint(key)
-		s.keys = append(s.keys, ref)
-		s.locked = append(s.locked, s.engine.stripeOf(ref.hash).number)
+		hash := s.addKey(key, s.hints, &s.nextHint)
+		s.locked = append(s.locked, s.engine.stripeNumber(hash))
 	}
 	if len(s.locked) > 1 {
 		slices.Sort(s.locked)
@@ -155,7 +154,6 @@ func (s *Session) Lock(keys [][]byte, a Access) {
 		}
 		s.awaitLoads(maxBytes)
 	}
-	s.eachLocked(s.observe)
 }
 
 // readmit ends a batch's admission, since a few small commands can make large values.
@@ -179,6 +177,7 @@ func (s *Session) lockStripes() {
 			st := &s.engine.stripes[n]
 			st.mu.Lock()
 			turns += st.turns
+			s.observe(st)
 		}
 		if turns == 0 || !yields {
 			return
@@ -209,25 +208,21 @@ func (s *Session) LockAll(keys ...[]byte) {
 	}
 	s.engine.closeGateAfterTurns()
 	s.gated, s.access, s.declared = true, Write, len(keys)
+	s.locked = s.engine.everyStripe
 	for _, key := range keys {
-		s.keys = append(s.keys, s.takeHint(key))
+		s.addKey(key, s.hints, &s.nextHint)
 	}
-	s.eachLocked(s.observe)
+	s.eachLocked(func(st *stripe) { s.observe(st) })
 }
 
 // Locked reports whether the session holds its keys or the gate.
-func (s *Session) Locked() bool { return len(s.locked) > 0 || s.gated || s.unit != nil }
+func (s *Session) Locked() bool { return len(s.locked) > 0 || s.unit != nil }
 
 // observe makes the next reply wait until the stripe's writes are in the log.
 func (s *Session) observe(st *stripe) { s.ticket = max(s.ticket, st.logged) }
 
+// eachLocked is small enough to be inlined, with do.
 func (s *Session) eachLocked(do func(*stripe)) {
-	if s.gated {
-		for i := range s.engine.stripes {
-			do(&s.engine.stripes[i])
-		}
-		return
-	}
 	for _, n := range s.locked {
 		do(&s.engine.stripes[n])
 	}
@@ -256,6 +251,9 @@ func (s *Session) Unlock() {
 	}
 	s.forgetKeys(0)
 	s.unlockStripes()
+	if s.gated {
+		s.locked = nil // it is the engine's
+	}
 	s.keys, s.locked = reset(s.keys), s.locked[:0]
 	s.gated, s.now = false, 0
 	if s.moves != nil {
@@ -273,8 +271,11 @@ func (s *Session) forgetKeys(keep int) {
 	s.keys, s.keyAt = s.keys[:keep], 0
 }
 
+// unlockStripes ends with the first, or whoever waits for that would be held up by each of the others.
 func (s *Session) unlockStripes() {
-	s.eachLocked(func(st *stripe) { st.unlock(s.clock) })
+	for _, n := range slices.Backward(s.locked) {
+		s.engine.stripes[n].unlock(s.clock)
+	}
 }
 
 // unlock first makes room for what the holder added.
@@ -337,17 +338,24 @@ func (s *Session) RequestSync() <-chan struct{} { return s.engine.log.RequestSyn
 
 func sameSlice(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
-func (s *Session) takeHint(key []byte) keyRef { return s.take(s.hints, &s.nextHint, key) }
-
-// take moves the key's hash and load out of the hints, if it is among the next ones.
-func (s *Session) take(hints []keyRef, next *int, key []byte) keyRef {
-	hint := s.findHint(hints, next, key)
-	if hint == nil {
-		return keyRef{name: key, hash: s.engine.hash(key), db: s.db}
+// addKey adds a key to the command's, with the hash and load of its hint if that is among the next.
+func (s *Session) addKey(key []byte, hints []keyRef, next *int) (hash uint64) {
+	ref := grow(&s.keys)
+	ref.name, ref.db = key, s.db
+	if hint := s.findHint(hints, next, key); hint == nil {
+		ref.hash = s.engine.hash(key)
+	} else if ref.hash = hint.hash; hint.load != nil {
+		ref.load, hint.load = hint.load, nil
 	}
-	ref := *hint
-	hint.load = nil
-	return ref
+	return ref.hash
+}
+
+// grow appends a zero element, to be filled in place. Appending one that was just built
+// stalls the processor, which must read whole what it is still writing in parts.
+func grow[T any](s *[]T) *T {
+	var zero T
+	*s = append(*s, zero)
+	return &(*s)[len(*s)-1]
 }
 
 // findHint looks a little ahead, since a refused command leaves its hints behind.

@@ -8,24 +8,27 @@ import (
 	"terrace/memtier"
 )
 
-// stripe is a range of hashes: one lock, and one shard of the memory tier.
+// stripe is a range of hashes: one lock, and one shard of the memory tier. It fills three cache
+// lines, and all that a hot command writes is in the first, so only that one moves between cores.
 type stripe struct {
-	mu     sync.Mutex
+	mu sync.Mutex
+	// The log ticket of the last write. A reply that may show that write waits for it.
+	logged   uint64
+	counters stripeCounters
+
 	number int
 	shard  *memtier.Shard
-	// The log ticket of the last write. A reply that may show that write waits for it.
-	logged uint64
 	// The disk generation of the last checkpoint whose records here may have been
 	// demoted. A key that is not in memory has not changed since then, so any read of
 	// this generation or later is current, however long it took.
-	cleaned  uint64
-	loads    map[uint64]*load // by hash
-	counters stripeCounters
+	cleaned uint64
+	loads   map[uint64]*load // by hash
 	// Blocked clients, and on how many keys it is the turn of one.
 	queues map[keyName]*queue
 	turns  int
 
 	watches watchList
+	_       [40]byte
 }
 
 type keyName struct {
@@ -35,9 +38,9 @@ type keyName struct {
 
 type stripeCounters struct {
 	hits, misses            uint64
-	expired, expiredFields  uint64
 	memoryLookups, diskHits uint64
 	diskMisses, promotions  uint64
+	expired, expiredFields  uint64
 }
 
 // makeStripes uses few stripes for little memory, since each has a part-filled segment,
@@ -54,12 +57,14 @@ func (e *Engine) makeStripes(maxMemory int64) {
 	e.stripes, e.stripeShift = make([]stripe, 1<<bits), 64-bits
 	for i := range e.stripes {
 		st := &e.stripes[i]
-		st.number, st.loads = i, map[uint64]*load{}
+		st.number, st.loads, e.everyStripe = i, map[uint64]*load{}, append(e.everyStripe, i)
 		st.shard = memtier.NewShard(e.pool, bits, e.hash, uint64(i))
 	}
 }
 
-func (e *Engine) stripeOf(hash uint64) *stripe { return &e.stripes[hash>>(e.stripeShift&63)] }
+func (e *Engine) stripeNumber(hash uint64) int { return int(hash >> (e.stripeShift & 63)) }
+
+func (e *Engine) stripeOf(hash uint64) *stripe { return &e.stripes[e.stripeNumber(hash)] }
 
 // eachStripe holds one lock at a time.
 func (e *Engine) eachStripe(do func(*stripe)) {

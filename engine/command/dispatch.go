@@ -24,13 +24,12 @@ type step struct {
 	seed    uint64 // of its random choices; 0 until it makes one
 }
 
-func newStep(cmd *Command, args [][]byte) step {
-	access := cmd.access
-	if cmd.vary != nil {
-		access, _ = cmd.vary(args)
+// prepare fills in a zero step. That is quicker than copying a new one.
+func (s *step) prepare(cmd *Command, args [][]byte) {
+	if s.cmd, s.args, s.access = cmd, args, cmd.access; cmd.vary != nil {
+		s.access, _ = cmd.vary(args)
 	}
-	gated := cmd.Flags&(Exclusive|Scripted) != 0 || cmd.needsGate != nil && cmd.needsGate(args)
-	return step{cmd: cmd, args: args, access: access, gated: gated}
+	s.gated = cmd.Flags&(Exclusive|Scripted) != 0 || cmd.needsGate != nil && cmd.needsGate(args)
 }
 
 // hinted reports whether the step's keys are prefetched.
@@ -103,8 +102,9 @@ func (c *Call) flagsOf(cmd *Command) Flags {
 
 // enqueue adds a command to the batch and hints its keys.
 func (c *Call) enqueue(cmd *Command, db int, args [][]byte) {
-	c.batch = append(c.batch, newStep(cmd, args))
+	c.batch = append(c.batch, step{})
 	s := &c.batch[len(c.batch)-1]
+	s.prepare(cmd, args)
 	if s.db = db; s.hinted() {
 		for _, key := range cmd.keys(args, &c.keys) {
 			c.Session.Hint(db, key, s.access)

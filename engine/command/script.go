@@ -77,7 +77,8 @@ func (s *Script) Resolve(args [][]byte) (*Command, error) { return s.call.table.
 // Call runs a command that Resolve has accepted. Its reply is valid until the next.
 func (s *Script) Call(cmd *Command, args [][]byte, resp3 bool) []byte {
 	c, one := &s.call, &s.step
-	*one = newStep(cmd, args)
+	*one = step{}
+	one.prepare(cmd, args)
 	c.Reply, c.mark = codec.Reply{Buf: c.Reply.Buf[:0], RESP3: resp3}, c.table.clock()
 	if cmd.Flags&Write != 0 {
 		if _, logged := c.Session.Backlog(); logged-s.logged > maxScriptEffects {

@@ -145,7 +145,7 @@ func (c *Call) replyKey(key []byte) (h value.Head, err error) {
 }
 
 func get(c *Call) error {
-	h, _, err := c.Session.Get(c.Args[1])
+	h, err := c.Session.Borrow(c.Args[1])
 	switch {
 	case err != nil:
 		return err
@@ -154,7 +154,7 @@ func get(c *Call) error {
 	case h.Exists() && h.Kind.Type() != value.TypeString:
 		return errWrongType
 	}
-	return c.replyString(&h)
+	return c.replyString(h)
 }
 
 func mget(c *Call) error {
@@ -227,6 +227,10 @@ func varySet(args [][]byte) (engine.Access, string) {
 
 func set(c *Call) error {
 	key := c.Args[1]
+	if len(c.Args) == 3 {
+		c.Reply.OK()
+		return c.setString(key, c.Args[2], 0)
+	}
 	o, err := parseStringOptions(c.Args[3:], setOptions)
 	if err != nil {
 		return err

@@ -138,7 +138,8 @@ func (q *queue) next(t *Table) []step {
 			q.args = append(q.args, block[q.offset:][:size:size])
 			q.offset += size
 		}
-		q.steps = append(q.steps, newStep(cmd, q.args[first:len(q.args):len(q.args)]))
+		q.steps = append(q.steps, step{})
+		q.steps[len(q.steps)-1].prepare(cmd, q.args[first:len(q.args):len(q.args)])
 	}
 	return q.steps
 }
