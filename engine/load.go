@@ -204,6 +204,7 @@ func (s *Session) awaitLoads(maxBytes int) {
 	for _, l := range s.awaited {
 		l.done.Wait()
 	}
+	s.delayed = s.delayed || len(s.awaited) > 0
 	s.made, s.awaited = reset(s.made), reset(s.awaited)
 }
 
@@ -212,6 +213,7 @@ func (s *Session) awaitLoads(maxBytes int) {
 func (s *Session) readLocked(p *place, remember bool) error {
 	const fewKeys = 16
 	l := s.engine.loader.newLoad(p.db, p.hash, p.key)
+	s.delayed = true
 	if err := s.engine.find([]*load{l}, 0); err != nil {
 		return err
 	}

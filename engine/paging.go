@@ -83,7 +83,7 @@ func (s *Session) commit() bool {
 
 func (s *Session) postponeRead() bool {
 	g := s.paging
-	if s.probing || s.Locked() && s.unit == nil && !s.changed && s.attempts < maxAttempts && g.txn.Work.Visited < maxRepeatedWork {
+	if s.delayed = true; s.probing || s.Locked() && s.unit == nil && !s.changed && s.attempts < maxAttempts && g.txn.Work.Visited < maxRepeatedWork {
 		return true
 	}
 	s.DetachIfAllowed()

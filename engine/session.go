@@ -58,6 +58,7 @@ type Session struct {
 
 	changes []Change
 
+	delayed  bool
 	attempts int
 	probing  bool
 
@@ -161,6 +162,7 @@ func (s *Session) readmit() {
 	const maxDirtyPerAdmission = 256 << 10
 	if s.unpublished.dirty+s.unpublished.pages > maxDirtyPerAdmission && s.waiter == nil {
 		s.publish()
+		s.delayed = true
 		_ = s.Admit() // the next batch is refused
 	}
 }
@@ -175,7 +177,10 @@ func (s *Session) lockStripes() {
 		turns := 0
 		for _, n := range s.locked {
 			st := &s.engine.stripes[n]
-			st.mu.Lock()
+			if !st.mu.TryLock() {
+				s.delayed = true
+				st.mu.Lock()
+			}
 			turns += st.turns
 			s.observe(st)
 		}
@@ -187,6 +192,7 @@ func (s *Session) lockStripes() {
 			return
 		}
 		s.unlockStripes()
+		s.delayed = true
 		<-over
 	}
 }
@@ -213,6 +219,13 @@ func (s *Session) LockAll(keys ...[]byte) {
 		s.addKey(key, s.hints, &s.nextHint)
 	}
 	s.eachLocked(func(st *stripe) { s.observe(st) })
+}
+
+// Delayed reports whether the session has waited for a lock, the disk or room since the last call.
+func (s *Session) Delayed() bool {
+	was := s.delayed
+	s.delayed = false
+	return was
 }
 
 // Locked reports whether the session holds its keys or the gate.
@@ -352,10 +365,10 @@ func (s *Session) addKey(key []byte, hints []keyRef, next *int) (hash uint64) {
 
 // grow appends a zero element, to be filled in place. Appending one that was just built
 // stalls the processor, which must read whole what it is still writing in parts.
-func grow[T any](s *[]T) *T {
-	var zero T
-	*s = append(*s, zero)
-	return &(*s)[len(*s)-1]
+func grow(refs *[]keyRef) *keyRef {
+	n := len(*refs)
+	*refs = slices.Grow(*refs, 1)[:n+1] // whoever shortens one clears the rest
+	return &(*refs)[n]
 }
 
 // findHint looks a little ahead, since a refused command leaves its hints behind.

@@ -62,7 +62,7 @@ func (e *Engine) Configure(s Settings) {
 	e.buffers.SetLimit(bufferLimit(s.MaxMemory))
 	e.log.SetSyncMode(s.Sync)
 	for i := range e.stripes {
-		e.stripes[i].shard.SetPolicy(policy)
+		e.stripes[i].shard.SetPolicy(&policy)
 	}
 	e.shareMemory()
 }

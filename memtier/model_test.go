@@ -35,7 +35,7 @@ func newFixture(t testing.TB, limit int64, policy string, hash func([]byte) uint
 	f.shard = NewShard(f.pool, 0, hash, 1)
 	p, err := NewPolicy(policy, 5, 10, 1)
 	require.NoError(t, err)
-	f.shard.SetPolicy(p)
+	f.shard.SetPolicy(&p)
 	f.index.Init(f.shard)
 	return f
 }

@@ -59,8 +59,8 @@ func NewPolicy(name string, samples, lfuLogFactor, lfuDecayMinutes int) (Policy,
 	return Policy{rank, strings.HasPrefix(name, "volatile-"), max(samples, 1), lfuLogFactor, lfuDecayMinutes}, nil
 }
 
-// SetPolicy needs no lock, and takes effect at once. As in Redis, use counts need time to adjust to it.
-func (s *Shard) SetPolicy(p Policy) { s.policy.Store(&p) }
+// SetPolicy needs no lock, keeps p, and takes effect at once. As in Redis, use counts need time to adjust to it.
+func (s *Shard) SetPolicy(p *Policy) { s.policy.Store(p) }
 
 const (
 	// Redis starts its logarithmic counter here, so that a new key gets time to be used.

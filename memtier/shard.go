@@ -71,7 +71,7 @@ type Shard struct {
 func NewShard(pool *Pool, bits uint, hash func(key []byte) uint64, seed uint64) *Shard {
 	s := &Shard{pool: pool, bits: bits, hash: hash, segments: make([]segment, 1), dirtyBit: dirtyEven}
 	s.random.Seed(seed, seed)
-	s.SetPolicy(Policy{})
+	s.SetPolicy(new(Policy))
 	return s
 }
 

@@ -28,6 +28,8 @@ type Call struct {
 	// Host may be nil. Tracking asks for its Reading to be called.
 	Host     Host
 	Tracking bool
+	// TimeEach keeps runs of one quick command from being timed in groups.
+	TimeEach bool
 	// Authenticated must be set for any but NoAuth commands to run.
 	Authenticated bool
 	// Closing is set by a handler so that nothing more runs. The dispatcher
@@ -60,7 +62,8 @@ type Call struct {
 	// silenced is set while the running command's reply is to be dropped.
 	replies  ReplyMode
 	silenced bool
-	mark     time.Duration // when the running command began
+	mark     time.Duration // when the running command, or its group, began
+	untimed  int           // commands of that group that have finished
 	// Why the batch's writes cannot be taken, or nil.
 	writesRefused error
 	queue         *queue // nil outside MULTI

@@ -132,7 +132,7 @@ func (c *Call) runBatch() error {
 		if err != nil || c.Closing {
 			return err
 		}
-		if c.Between != nil {
+		if c.Between != nil && c.untimed == 0 {
 			if err := c.Between(); err != nil {
 				return err
 			}
@@ -177,6 +177,9 @@ func (c *Call) dispatch(s *step, coming []step) error {
 		if _, o.Relayed = errors.AsType[Relayed](err); o.Relayed {
 			c.Errors--
 		}
+	} else if c.sharesTime(s, coming) {
+		c.untimed++
+		return nil
 	}
 	c.finish(s, o)
 	return nil

@@ -27,6 +27,9 @@ type Outcome struct {
 	Error   string        // the error reply, if any
 	Relayed bool          // Error is one that a script passes on: see Relayed
 	Refused bool          // its handler did not run
+	// Earlier counts the calls of the same Fast command that succeeded just before this one. Took
+	// covers them, and they had no Finished of their own.
+	Earlier int
 }
 
 // Origin is how a command comes to be run.
@@ -65,7 +68,17 @@ func (c *Call) flush() error { return c.Untimed(c.Flush) }
 func (c *Call) finish(s *step, o Outcome) {
 	if c.Host != nil {
 		now := c.table.clock()
-		o.Took, c.mark = now-c.mark, now
+		o.Took, o.Earlier, c.mark, c.untimed = now-c.mark, c.untimed, now, 0
 		c.Host.Finished(c, s.cmd, s.args, o)
 	}
+}
+
+// sharesTime reports whether a command that has succeeded can be timed together with the next.
+// Reading the clock is a tenth of a pipelined GET. Whatever can make a Fast command slow ends
+// the group, so that the time goes to the right one.
+func (c *Call) sharesTime(s *step, coming []step) bool {
+	const maxGroup, maxArgs = 16, 8
+	return len(coming) > 0 && coming[0].cmd == s.cmd && s.cmd.Flags&(Fast|NotQueued|PubSub) == Fast && !c.TimeEach && !c.Tracking &&
+		c.untimed < maxGroup-1 && len(s.args) <= maxArgs && len(s.args[len(s.args)-1])+len(c.Reply.Buf) < flushSize &&
+		!c.streaming && !c.Session.Delayed()
 }

@@ -98,10 +98,17 @@ func (c *conn) record(cmd *command.Command, args [][]byte, o command.Outcome) {
 	if o.Error != "" {
 		c.countFailure(cmd, o)
 	}
+	if earlier := o.Earlier; earlier > 0 {
+		// They met no delay, so any time beyond the usual is the last one's.
+		const usualAtMost = 2 * time.Microsecond
+		each := min(o.Took/time.Duration(earlier+1), usualAtMost)
+		c.countCalls(cmd, earlier, each)
+		o.Took -= each * time.Duration(earlier)
+	}
 	if o.Refused {
 		return
 	}
-	c.countCall(cmd, o.Took)
+	c.countCalls(cmd, 1, o.Took)
 	cfg := c.server.config.Current()
 	// A negative setting, which means off, becomes too large to reach.
 	if uint64(o.Took.Microseconds()) >= uint64(cfg.SlowlogThreshold) {
@@ -112,13 +119,13 @@ func (c *conn) record(cmd *command.Command, args [][]byte, o command.Outcome) {
 	}
 }
 
-// countCall takes no lock unless the tally is full.
-func (c *conn) countCall(cmd *command.Command, took time.Duration) {
-	t, row, micros := &c.tally, int32(cmd.Index), int64(took/time.Microsecond)+1
-	c.traffic.commands++
+// countCalls takes no lock unless the tally is full.
+func (c *conn) countCalls(cmd *command.Command, n int, each time.Duration) {
+	t, row, micros, took := &c.tally, int32(cmd.Index), int64(each/time.Microsecond)+1, each*time.Duration(n)
+	c.traffic.commands += int64(n)
 	for i := range t.runs[:t.used] {
 		if run := &t.runs[i]; run.row == row && run.micros == micros {
-			run.calls++
+			run.calls += int32(n)
 			run.took += took
 			return
 		}
@@ -126,7 +133,7 @@ func (c *conn) countCall(cmd *command.Command, took time.Duration) {
 	if t.used == len(t.runs) {
 		c.settleTally()
 	}
-	t.runs[t.used] = callRun{row, 1, micros, took}
+	t.runs[t.used] = callRun{row, int32(n), micros, took}
 	t.used++
 }
 

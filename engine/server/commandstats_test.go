@@ -5,8 +5,12 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -183,4 +187,26 @@ func TestServerCommandsRunInsideATransaction(t *testing.T) {
 		reply := doAll(c, "MULTI", "SET k v", request, "EXEC")
 		require.Regexp(t, `^\*2\r\n\+OK\r\n[^-]`, reply, request)
 	}
+}
+
+// Runs of one command in a pipeline are timed in groups.
+func TestSlowCallIsFoundInAPipeline(t *testing.T) {
+	var slow atomic.Bool
+	disk := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if slow.Load() && op.Kind == errorfs.OpFileReadAt {
+			time.Sleep(100 * time.Millisecond)
+		}
+		return nil
+	}))
+	c := servertest.StartWith(t, server.Options{FS: disk}, "--slowlog-log-slower-than", "100000", "--disk-direct-io", "no").Dial()
+	doAll(c, "HSET cold f "+strings.Repeat("v", 100), "TIER DEMOTEALL", "TOUCH cold", "SET wrong x")
+	var requests [][]any
+	for _, key := range strings.Fields("a b c wrong d e cold f g h") {
+		requests = append(requests, []any{"HGET", key, "f"})
+	}
+	slow.Store(true)
+	c.Pipeline(requests)
+	slow.Store(false)
+	require.Equal(t, "calls=10,rejected_calls=0,failed_calls=1", callCounts(c, "hget"))
+	require.Contains(t, c.Do("SLOWLOG", "GET"), servertest.Request("HGET", "cold", "f"))
 }

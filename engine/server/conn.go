@@ -279,6 +279,7 @@ func (c *conn) applySettings() {
 	c.call.Authenticated = c.authenticated()
 	c.parser.Unauthenticated = !c.call.Authenticated
 	c.call.MaxBulk, c.parser.MaxBulk = cfg.ProtoMaxBulkLen, cfg.ProtoMaxBulkLen
+	c.call.TimeEach = uint64(cfg.SlowlogThreshold) < 1000 // microseconds; a negative one is off
 	c.maxRequest = cfg.ClientQueryBufferLimit - c.call.Transaction().Bytes
 }
 
