@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc64"
 	"sync"
 )
 
 // A payload is what DUMP gives: a value, a version u16, and the checksum u64 of both.
 const footerSize = 2 + 8
+
+// shortestLibrary is what any source counts for, which bounds their number.
+const shortestLibrary = len("#!lua name=a\n")
 
 // ErrPayload has Redis's words for a payload with a bad footer.
 var ErrPayload = errors.New("DUMP payload version or checksum are wrong")
@@ -66,14 +70,14 @@ func DumpFunctions(sources [][]byte) []byte {
 	return payload.Bytes()
 }
 
-// RestoreFunctions returns copies of the sources in such a payload. Its errors are worded
-// as FUNCTION RESTORE replies.
-func RestoreFunctions(payload []byte) (sources [][]byte, err error) {
+// RestoreFunctions returns copies of the sources in such a payload, which may take limit bytes
+// together once expanded. Its errors are worded as FUNCTION RESTORE replies.
+func RestoreFunctions(payload []byte, limit int64) (sources [][]byte, err error) {
 	r, err := OpenPayload(payload)
 	if err != nil {
 		return nil, err
 	}
-	for len(r.unread) > 0 {
+	for r.MaxElement = limit; len(r.unread) > 0; {
 		switch r.byte() {
 		case opFunction:
 		case opFunctionPreGA:
@@ -81,9 +85,13 @@ func RestoreFunctions(payload []byte) (sources [][]byte, err error) {
 		default:
 			return nil, errors.New("given type is not a function")
 		}
-		if sources = append(sources, bytes.Clone(r.text(&r.first))); r.err != nil {
+		source := bytes.Clone(r.text(&r.first))
+		if _, long := errors.AsType[*UnsupportedError](r.err); long {
+			return nil, fmt.Errorf("the libraries pass %d bytes together", limit)
+		} else if r.err != nil {
 			return nil, errors.New("Failed loading library payload") //nolint:staticcheck // Redis's words
 		}
+		sources, r.MaxElement = append(sources, source), r.MaxElement-int64(max(len(source), shortestLibrary))
 	}
 	return sources, nil
 }

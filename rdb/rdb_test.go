@@ -250,11 +250,15 @@ func TestFooter(t *testing.T) {
 
 func TestFunctions(t *testing.T) {
 	sources := [][]byte{[]byte("first"), bytes.Repeat([]byte("second"), 20_000)}
-	got, err := rdb.RestoreFunctions(rdb.DumpFunctions(sources))
+	got, err := rdb.RestoreFunctions(rdb.DumpFunctions(sources), 1<<20)
 	require.NoError(t, err)
 	require.Equal(t, sources, got)
+	for _, tooMany := range [][][]byte{sources, make([][]byte, 10_000)} {
+		_, err = rdb.RestoreFunctions(rdb.DumpFunctions(tooMany), 120_000)
+		require.EqualError(t, err, "the libraries pass 120000 bytes together")
+	}
 	for body, want := range map[string]string{"\xf5\x05a": "Failed loading", "\xf6": "Pre-GA", "\x00\x01a": "not a function"} {
-		_, err := rdb.RestoreFunctions(payloadOf(rdb.Common, body))
+		_, err := rdb.RestoreFunctions(payloadOf(rdb.Common, body), 1<<20)
 		require.ErrorContains(t, err, want)
 	}
 }

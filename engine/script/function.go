@@ -45,7 +45,7 @@ func parseRestore(args [][]byte) (e edit, err error) {
 			return e, errorf("Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.")
 		}
 	}
-	e.add, err = rdb.RestoreFunctions(args[2])
+	e.add, err = rdb.RestoreFunctions(args[2], maxLibraryBytes)
 	return e, err
 }
 
