@@ -48,12 +48,19 @@ func baseError(L *lua.LState) int {
 // try calls the function under args arguments. It returns what that raised,
 // or Go's nil.
 func try(L *lua.LState, args, results int) lua.LValue {
-	err := luart.Protect(L, args, results)
-	if err == nil {
-		return nil
+	if err := luart.Protect(L, args, results); err != nil {
+		return catch(L, err)
 	}
+	return nil
+}
+
+// catch gives a script what was raised, unless it may not catch that.
+func catch(L *lua.LState, err *Error) lua.LValue {
 	if err.Cause != nil {
 		panic(err)
+	}
+	if message, ok := err.Value.(lua.LString); ok { // which may repeat a long argument
+		luart.Holding(L, len(message), len(message))
 	}
 	return err.Value
 }
@@ -299,7 +306,7 @@ func (vm *VM) collectGarbage(L *lua.LState) int {
 	case "step":
 		return luart.Return(L, lua.LTrue)
 	case "count":
-		result = float64(vm.meter.Held()) / 1024
+		result = vm.kilobytes(L)
 	default:
 		luart.ArgError(L, 1, fmt.Sprintf("invalid option '%s'", option))
 	}
@@ -307,5 +314,11 @@ func (vm *VM) collectGarbage(L *lua.LState) int {
 }
 
 func (vm *VM) gcInfo(L *lua.LState) int {
-	return luart.Return(L, lua.LNumber(vm.meter.Held()/1024))
+	return luart.Return(L, lua.LNumber(math.Floor(vm.kilobytes(L))))
+}
+
+func (vm *VM) kilobytes(L *lua.LState) float64 {
+	held := vm.meter.Held()
+	luart.Tick(L, held)
+	return float64(held) / 1024
 }

@@ -122,6 +122,7 @@ func (c *coroutines) switchTo(L, thread *lua.LState) lua.LValue {
 	if len(c.active) >= luart.MaxNesting {
 		return lua.LString("C stack overflow")
 	}
+	luart.TickForStack(L, L)
 	L.XMoveTo(thread, L.GetTop())
 	co := c.started[thread]
 	if co == nil {
@@ -134,14 +135,12 @@ func (c *coroutines) switchTo(L, thread *lua.LState) lua.LValue {
 	if !yielded {
 		defer c.bury(thread)
 	}
-	switch {
-	case co.err == nil:
-		thread.XMoveTo(L, thread.GetTop())
-		return nil
-	case co.err.Cause != nil:
-		panic(co.err)
+	if co.err != nil {
+		return catch(L, co.err)
 	}
-	return co.err.Value
+	thread.XMoveTo(L, thread.GetTop())
+	luart.TickForStack(L, thread)
+	return nil
 }
 
 func (c *coroutines) start(thread *lua.LState) *coroutine {

@@ -36,18 +36,5 @@ func (vm *VM) openLibraries() {
 	for _, lib := range vm.libraries() {
 		vm.SetGlobal(lib.name, lib.open(vm.L))
 	}
-	text := vm.globals.RawGetString("string").(*lua.LTable)
-	accountForIterators(text.RawGetString("gmatch").(*lua.LFunction))
-	luart.SetStringMetatable(vm.L, text)
-}
-
-// accountForIterators makes the function that maker returns carry maker's
-// arguments as upvalues. The memory limit cannot see into a Go closure.
-func accountForIterators(maker *lua.LFunction) {
-	makeIterator := maker.GFunction
-	maker.GFunction = func(L *lua.LState) int {
-		subject, pattern := L.Get(1), L.Get(2)
-		makeIterator(L)
-		return luart.Return(L, L.NewClosure(L.Get(-1).(*lua.LFunction).GFunction, subject, pattern))
-	}
+	luart.SetStringMetatable(vm.L, vm.globals.RawGetString("string"))
 }

@@ -30,8 +30,13 @@ func TestLibraryCallsCanBeStopped(t *testing.T) {
 		`s:match(("a-"):rep(20) .. "b")`,
 		`s:gsub("%bab", "")`,
 		`s:gmatch("(a*)%1b")()`,
+		`table.foreach(maze, table.foreach)`,
 	} {
-		vm, run := libraryCall(t, `local s, stop = ("a"):rep(4e6), ... stop() return `+call)
+		vm, run := libraryCall(t, `local maze, other = {}, {}
+			for i = 1, 60 do
+				maze, other = {[maze] = table.foreach, [other] = table.foreach}, {[maze] = table.foreach, [other] = table.foreach}
+			end
+			local s, stop = ("a"):rep(4e6), ... stop() return `+call)
 		reason := errors.New("stopped")
 		_, err := run(vm.L.NewFunction(func(*lua.LState) int {
 			go vm.Stop(reason)
@@ -91,7 +96,6 @@ func TestLibrariesWithoutPeer(t *testing.T) {
 		arrays + `return cjson.encode({a, cjson.decode("[[],{}]")})`:                                `[[],[[],{}]]`,
 		arrays + `a[1], a.k = 1, 2 return cjson.encode(a)`:                                          `[1]`,
 		arrays + `return select(2, pcall(rawset, getmetatable(a), 1, 1))`:                           "Attempt to modify a readonly table",
-		`return select(2, pcall(string.dump, function() end))`:                                      "unable to dump given function",
 		`return #("a"):rep(2e4):match(("a?"):rep(2e4))`:                                             "20000",
 		`cjson.decode_max_depth(1e9) return select(2, pcall(cjson.decode, ("["):rep(1e6)))`:         "Found too many nested data structures (8001) at character 8001",
 		`cjson.encode_max_depth(1e9) local t = {} t.t = t return select(2, pcall(cjson.encode, t))`: "Cannot serialise, excessive nesting (8001)",

@@ -82,6 +82,15 @@ func TestDeepSourceIsRefused(t *testing.T) {
 		require.Error(t, err, parts)
 		assert.Regexp(t, "too many syntax levels|too complex", err.Error())
 	}
+	// The parser would take hundreds of bytes for each of these, and then report a bad end.
+	for _, opener := range []string{"(", "{", "#", "x^", "function() return "} {
+		_, err := sandbox.Compile("return "+strings.Repeat(opener, 2*n), "s")
+		assert.EqualError(t, err, "s:1: chunk has too many syntax levels", opener)
+	}
+	for _, statement := range []string{"x = -x ", "x.y:z(-x) ", "local x ", "do return x end ", "while x do break end ", "repeat until not x "} {
+		_, err := sandbox.Compile(strings.Repeat(statement, 2*n)+"]", "s")
+		assert.EqualError(t, err, "s:1: unexpected symbol near ']'", statement)
+	}
 	chain := "local x = 7 if x == 0 then " + strings.Repeat("elseif x == 1 then ", 5000) + "else return x end"
 	assert.Equal(t, "7", result(t, sandbox.New(), chain))
 }
@@ -114,6 +123,9 @@ func TestMemoryIsLimited(t *testing.T) {
 		"t[i] = coroutine.create(function() end)",
 		"t[i] = coroutine.wrap(function() coroutine.yield() end) t[i]()",
 		"t[i] = loadstring('return 1')",
+		"t[1] = t[1] or ('x'):rep(1e5) t[i + 1] = select(2, pcall(assert, false, t[1]))",
+		"t[1] = t[1] or ('x'):rep(1e6) t[i + 1] = t[1]:sub(1, -i)",
+		"t[i] = cjson.new().decode t[i]('[1]')",
 		"t[1] = t[1] or {} pcall(function() for j = 1, 1000 do table.insert(t[1], {}) end end)",
 	} {
 		// The script's table outlives the run here, so that Go can weigh it.
@@ -144,6 +156,25 @@ func TestPartsOfStringsDoNotKeepTheWhole(t *testing.T) {
 	parts, err := vm.Run(kept.(*lua.LFunction), 0)
 	require.Nil(t, err)
 	assert.Equal(t, strings.Repeat("7xxxxxxx", 3), parts.String())
+}
+
+// Not parallel: it measures the process.
+func TestHeldLeavesNothingUncounted(t *testing.T) {
+	for _, step := range []string{
+		"t[i] = long():sub(1, 8)",
+		"t[i] = long():sub(1, 8):gmatch('x')",
+		"t[i] = ('x'):gmatch(long():sub(1, 200))",
+		"t[i] = loadstring('', ('@' .. long()):sub(1, 8))",
+		"local u = {} for j = 1, 4000 do u[-j] = j end for j = 2, 4000 do u[-j] = nil end u.x, t[i] = 1, u",
+	} {
+		vm, before := sandbox.New(), liveHeap()
+		kept, err := vm.Run(load(t, vm, "local function long() return ('x'):rep(2e5) end "+
+			"local t = {} for i = 1, 20 do "+step+" end return t"), 0)
+		require.Nil(t, err, step)
+		assert.Less(t, vm.Held(kept), 1<<20, step)
+		assert.Less(t, liveHeap()-before, 1<<20, step)
+		runtime.KeepAlive(kept)
+	}
 }
 
 func TestGarbageIsNotLimited(t *testing.T) {

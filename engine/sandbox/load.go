@@ -62,7 +62,7 @@ func displayName(name string) string {
 	case strings.HasPrefix(name, "@") && len(name) > 1+maxFile:
 		return "..." + name[len(name)-maxFile:]
 	case strings.HasPrefix(name, "@"):
-		return name[1:]
+		return strings.Clone(name[1:])
 	}
 	shown := name[:min(len(name), maxSource)]
 	if end := strings.IndexAny(shown, "\r\n"); end >= 0 {

@@ -294,7 +294,7 @@ func registeredText(L *lua.LState, v lua.LValue, what string) string {
 	if !ok {
 		raise(L, what+" to server.register_function must be a string")
 	}
-	return text
+	return strings.Clone(text) // it may be a part of a long string
 }
 
 func registeredCallback(L *lua.LState, v lua.LValue, what string) *lua.LFunction {

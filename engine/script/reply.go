@@ -83,6 +83,8 @@ func (e *encoder) value(v lua.LValue, depth int) {
 	case *lua.LTable:
 		if depth >= maxNesting {
 			e.failure = command.Error("ERR reached lua stack limit")
+		} else if stopped := luart.Stopped(e.L); stopped != nil {
+			e.failure = stopped
 		} else if !luart.HasFields(v) || !e.tagged(v, depth+1) {
 			e.array(v, depth+1)
 		}

@@ -169,12 +169,15 @@ func (r *Runner) invoke(c *command.Call, next run, f flags, fn *lua.LFunction, a
 	}
 	*a = invocation{call: c, commands: commands, memory: l.memory, readOnly: readOnly || f&noWrites != 0}
 	result, failure := next.vm.Run(fn, l.memory, args...)
-	r.running.end()
+	defer r.running.end() // the reply can take long too
 	done := *a
 	*a = invocation{}
 	switch {
 	case failure == nil:
-		return reply(next.vm.L, c, result, done)
+		if err := reply(next.vm.L, c, result, done); !errors.Is(err, errStopping) {
+			return err
+		}
+		return giveUp(c, commands)
 	case done.inCommand:
 		panic(failure) // a broken invariant of the engine's, which the sandbox has caught
 	case errors.Is(failure.Cause, errStopping):

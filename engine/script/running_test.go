@@ -33,6 +33,15 @@ func TestKill(t *testing.T) {
 	assert.Regexp(t, "^-NOTBUSY", other.Do("FUNCTION", "KILL"))
 }
 
+func TestKillStopsASlowReply(t *testing.T) {
+	t.Parallel()
+	// Each empty map takes a pass over the table's slots, and adds only four bytes.
+	const slow = `local holes = {unpack({}, 1, 7000)} local t = {map = holes} for i = 1, 64 do t = {t, t} end return t`
+	caller, other := startEndless(t, servertest.Start(t), []any{"EVAL", slow, 0})
+	require.Equal(t, ok, other.Do("SCRIPT", "KILL"))
+	assert.Regexp(t, "^-ERR Script killed by user", caller.Receive())
+}
+
 func TestRefusedWriteLeavesAScriptKillable(t *testing.T) {
 	t.Parallel()
 	s := servertest.Start(t)

@@ -14,7 +14,7 @@ import (
 
 const (
 	maxPrecision = 14
-	libraryBytes = 4096 // about what Open allocates
+	libraryBytes = 4096 // about what open allocates
 	// maxDepth bounds recursion whatever the settings say. Redis runs out of Lua stack about there.
 	maxDepth = 8000
 	// arrayMark is the field of a metatable that makes a table an array, even if empty.
@@ -30,11 +30,16 @@ const (
 	asNull // only for the encoding of NaN and infinities
 )
 
+// workspace serves all the cjson tables of a Lua state. Nothing here calls Lua, so one is enough.
+type workspace struct {
+	stack   luart.Stack
+	scratch [1024]byte // where a text begins
+}
+
 // codec is the state behind one cjson table. Its settings outlast the script
 // that changes them, as in Redis.
 type codec struct {
-	stack   luart.Stack
-	scratch [1024]byte // where a text begins; encoding calls no Lua, so one is enough
+	*workspace
 
 	sparseAsObject           mode
 	sparseRatio, sparseSafe  int
@@ -53,8 +58,11 @@ func (null) String() string       { return "userdata: (nil)" }
 func (null) Type() lua.LValueType { return lua.LTUserData }
 
 // Open returns a cjson table with the default settings.
-func Open(L *lua.LState) *lua.LTable {
+func Open(L *lua.LState) *lua.LTable { return new(workspace).open(L) }
+
+func (w *workspace) open(L *lua.LState) *lua.LTable {
 	c := &codec{
+		workspace:   w,
 		sparseRatio: 2, sparseSafe: 10, encodeDepth: 1000, decodeDepth: 1000,
 		precision: maxPrecision, decodeInvalid: on, keepBuffer: on,
 	}
@@ -63,7 +71,7 @@ func Open(L *lua.LState) *lua.LTable {
 		"decode": c.decode,
 		"new": func(L *lua.LState) int {
 			luart.Charge(L, libraryBytes)
-			return luart.Return(L, Open(L))
+			return luart.Return(L, w.open(L))
 		},
 		"encode_sparse_array": accessor(
 			choice(&c.sparseAsObject, on), integer(&c.sparseRatio, 0, math.MaxInt32), integer(&c.sparseSafe, 0, math.MaxInt32)),

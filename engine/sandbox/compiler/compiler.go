@@ -69,7 +69,7 @@ func Compile(source, name string) (proto *lua.FunctionProto, err error) {
 			proto, err = nil, failure.error
 		}
 	}()
-	tree, err := parse.Parse(strings.NewReader(masked(source)), name)
+	tree, err := parse.Parse(strings.NewReader(u.screen(masked(source))), name)
 	if err != nil {
 		u.failToParse(err, source)
 	}

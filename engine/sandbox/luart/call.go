@@ -28,6 +28,7 @@ func Call(L *lua.LState, args, results int) {
 	if m.nesting >= MaxNesting+m.spareNesting {
 		runError(L, "C stack overflow")
 	}
+	m.spend(0, 0) // library functions can keep each other busy without any Lua code
 	m.nesting++
 	L.Call(args, results)
 	m.nesting--

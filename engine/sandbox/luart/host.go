@@ -18,7 +18,15 @@ func (m *Meter) Spent() int {
 
 // CodeBytes estimates what compiled code takes.
 func CodeBytes(p *lua.FunctionProto) int {
-	w := walk{seen: map[uintptr]uint64{}, texts: map[uintptr]int{}, protos: map[*lua.FunctionProto]bool{}, blocks: map[uintptr]struct{}{}}
+	w := newWalk()
 	w.proto(p)
 	return w.bytes
+}
+
+// Stopped returns the reason that Stop was given, or nil.
+func Stopped(L *lua.LState) error {
+	if reason := meterOf(L).stop.Load(); reason != nil {
+		return *reason
+	}
+	return nil
 }

@@ -127,6 +127,9 @@ func Tick(L *lua.LState, work int) {
 	}
 }
 
+// TickForStack is Tick for the registers of a thread, which grow without a charge.
+func TickForStack(L, thread *lua.LState) { Tick(L, len(threadOf(thread).reg.array)*slotBytes) }
+
 // spend counts an allocation. If it comes to a walk, unseen bytes are added.
 func (m *Meter) spend(bytes, unseen int) {
 	if reason := m.stop.Load(); reason != nil && m.nesting > 0 {
@@ -157,7 +160,7 @@ func (m *Meter) look(bytes, unseen int) {
 		Abort(ErrMemory)
 	}
 	if live-m.live > m.held+m.limit/2 { // something has grown that the walk did not see
-		m.detachStrings()
+		m.DetachStrings()
 	}
 	metrics.Read(m.sample[:])
 	m.charged, m.counter = 0, m.sample[0].Value.Uint64()

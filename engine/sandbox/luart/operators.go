@@ -31,6 +31,9 @@ var (
 	OpModulo = Arithmetic("__mod")
 	// OpPower(a, b) is a ^ b.
 	OpPower = Arithmetic("__pow")
+
+	// Operators numbers them, for string.dump.
+	Operators = []*lua.LFunction{OpTick, OpStore, OpStoreGlobal, OpStoreItems, OpConcat, OpLength, OpForBounds, OpModulo, OpPower}
 )
 
 func operator(f lua.LGFunction) *lua.LFunction { return &lua.LFunction{IsG: true, GFunction: f} }

@@ -265,9 +265,15 @@ func (h *table) dropDeletedKeys() {
 		}
 	}
 	h.keys, h.k2i = keys, positions
-	if len(h.dict) == 0 {
-		h.dict = nil
+	h.strdict, h.dict = shrunk(h.strdict), shrunk(h.dict)
+}
+
+// shrunk copies a map, which would keep the room of its deleted keys. So would maps.Clone.
+func shrunk[K comparable](m map[K]lua.LValue) map[K]lua.LValue {
+	if len(m) == 0 {
+		return nil
 	}
+	return maps.Collect(maps.All(m))
 }
 
 // field returns the value of key in the hash part, or Go's nil.

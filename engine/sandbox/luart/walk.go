@@ -14,6 +14,7 @@ const (
 	smallMapBytes = 288 // the first eight entries
 	fieldBytes    = 128 // in a map, in the list of keys, and in the map of positions
 	functionBytes = 64
+	closureBytes  = 192 // behind a Go function
 	upvalueBytes  = 56
 	frameBytes    = 80
 	// ThreadBytes is an idle coroutine, with its goroutine.
@@ -30,12 +31,16 @@ const (
 type walk struct {
 	bytes     int
 	seen      map[uintptr]uint64 // one bit for each 16 bytes
-	texts     map[uintptr]int    // the longest string seen at an address
+	texts     map[extent]struct{}
 	protos    map[*lua.FunctionProto]bool
 	pending   []lua.LValue
 	lastBlock uintptr
 	blocks    map[uintptr]struct{}
 	copies    map[extent]stringCopy // nil unless strings are to be copied
+}
+
+func newWalk() *walk {
+	return &walk{seen: map[uintptr]uint64{}, texts: map[extent]struct{}{}, protos: map[*lua.FunctionProto]bool{}, blocks: map[uintptr]struct{}{}}
 }
 
 type extent struct {
@@ -49,12 +54,12 @@ type stringCopy struct{ original, copied lua.LValue }
 // Held measures what the running script can reach.
 func (m *Meter) Held() int { return m.walk(nil) }
 
-// detachStrings replaces every string with a copy. A part of a string keeps the
-// whole alive, and a walk cannot see how large that is.
-func (m *Meter) detachStrings() { m.walk(map[extent]stringCopy{}) }
+// DetachStrings is Held, but replaces every string with a copy. A part of a string
+// keeps the whole alive, and a walk cannot see how large that is.
+func (m *Meter) DetachStrings() int { return m.walk(map[extent]stringCopy{}) }
 
 func (m *Meter) walk(copies map[extent]stringCopy) int {
-	w := walk{seen: map[uintptr]uint64{}, texts: map[uintptr]int{}, protos: map[*lua.FunctionProto]bool{}, blocks: map[uintptr]struct{}{}}
+	w := newWalk()
 	w.copies = copies
 	w.visit(m.main)
 	if m.Roots != nil {
@@ -110,9 +115,11 @@ func (w *walk) visit(v lua.LValue) {
 		w.bytes += slotBytes
 		if len(typed) < sharedText {
 			w.bytes += len(typed) + 8
-		} else if address := textAddress(typed); len(typed) > w.texts[address] {
-			w.bytes += len(typed) - w.texts[address]
-			w.texts[address] = len(typed)
+		} else {
+			// Each part of a string counts in full, as it may be given a copy of its own.
+			before := len(w.texts)
+			w.texts[extent{textAddress(typed), len(typed)}] = struct{}{}
+			w.bytes += (len(w.texts) - before) * len(typed)
 		}
 	case *lua.LTable, *lua.LFunction, *lua.LState, *lua.LUserData:
 		if w.mark(v) {
@@ -196,7 +203,9 @@ func (w *walk) function(f *lua.LFunction) {
 		}
 		w.visit(u.Value())
 	}
-	if f.Proto != nil {
+	if f.IsG {
+		w.bytes += closureBytes
+	} else {
 		w.proto(f.Proto)
 	}
 }

@@ -90,17 +90,17 @@ func (cache patterns) match(L *lua.LState) int {
 
 // string.gmatch(s, pattern), in which ^ is no anchor.
 func (cache patterns) gmatch(L *lua.LState) int {
-	subject, p := luart.CheckString(L, 1), cache.get(L, luart.CheckString(L, 2))
 	from := 0
-	L.Push(L.NewFunction(func(L *lua.LState) int {
-		m := matcher{L: L, subject: subject, pattern: p}
+	// The strings are upvalues, since the memory limit cannot see into a Go closure.
+	return luart.Return(L, L.NewClosure(func(L *lua.LState) int {
+		subject, source := L.Get(lua.UpvalueIndex(1)).(lua.LString), L.Get(lua.UpvalueIndex(2)).(lua.LString)
+		m := matcher{L: L, subject: string(subject), pattern: cache.get(L, string(source))}
 		if !m.search(from, false) {
 			return 0
 		}
 		from = m.resume()
 		return m.pushCaptures(1)
-	}))
-	return 1
+	}, lua.LString(luart.CheckString(L, 1)), lua.LString(luart.CheckString(L, 2))))
 }
 
 // resume returns where to look for the next match.

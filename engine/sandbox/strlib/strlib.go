@@ -3,7 +3,9 @@
 package strlib
 
 import (
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -112,9 +114,27 @@ func translate(L *lua.LState, replace func(byte) byte) int {
 	return luart.Return(L, luart.Text(L, out))
 }
 
-// string.dump(f) always fails: nothing in the sandbox loads bytecode.
+// string.dump(f) writes f's instructions and constants. Nothing loads them again.
 func dump(L *lua.LState) int {
-	luart.CheckFunction(L, 1)
-	luart.Errorf(L, "unable to dump given function")
-	return 0
+	f := luart.CheckFunction(L, 1)
+	if f.IsG {
+		luart.Errorf(L, "unable to dump given function")
+	}
+	return luart.Return(L, luart.Text(L, appendPrototype(L, []byte("\x1bLua"), f.Proto)))
+}
+
+func appendPrototype(L *lua.LState, out []byte, p *lua.FunctionProto) []byte {
+	out = luart.Append(L, out, fmt.Sprintln(p.NumParameters, p.IsVarArg, p.NumUpvalues, p.NumUsedRegisters,
+		p.Code, len(p.Constants), len(p.FunctionPrototypes)))
+	for _, v := range p.Constants {
+		text := v.String()
+		if operator, ok := v.(*lua.LFunction); ok {
+			text = strconv.Itoa(slices.Index(luart.Operators, operator))
+		}
+		out = luart.Append(L, out, fmt.Sprintln(v.Type(), len(text), text))
+	}
+	for _, inner := range p.FunctionPrototypes {
+		out = appendPrototype(L, out, inner)
+	}
+	return out
 }
