@@ -61,7 +61,7 @@ func (l *Log) AppendAll(db int, commands ...[][]byte) (ticket uint64) {
 	if size > chunkSize-headroom {
 		// The copy is made outside the lock, so that other appends do not wait for it.
 		buf := appendSelect(l.buffers.Get(headroom + size)[:headroom], db)
-		return l.queueLarge(appendLongCommands(buf, commands), db)
+		return l.queueLarge(l.appendLongCommands(buf, commands), db)
 	}
 	c, buf, full := l.queue.lockWithRoom(db, size)
 	return l.unlockAfter(c, appendCommands(buf, commands), full)

@@ -100,7 +100,11 @@ func (l *Log) writeChunk(c *chunk) error {
 		// A retry repeats the same bytes, so that no mix of attempts can reach the disk.
 		c.frame = l.seal(c.buf, s, offset)
 	}
-	if _, err := s.file.WriteAt(c.frame, offset); err != nil {
+	err := inPieces(c.frame, offset, l.buffers, func(piece []byte, at int64) error {
+		_, err := s.file.WriteAt(piece, at)
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("writing to the log failed: %w", err)
 	}
 	end := s.size.Add(int64(len(c.frame)))
@@ -142,7 +146,7 @@ func (l *Log) seal(buf []byte, s *segment, offset int64) []byte {
 		opening = h.encode()
 	}
 	_, synced, _ := l.progress.marks()
-	prepend(s.appendFrameHeader(scratch, buf[start:], offset+int64(len(opening)), synced))
+	prepend(s.appendFrameHeader(scratch, buf[start:], offset+int64(len(opening)), synced, l.buffers))
 	prepend(opening)
 	return buf[start:]
 }

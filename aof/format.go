@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/bits"
-	"runtime"
 	"strconv"
 	"strings"
 )
@@ -105,7 +104,7 @@ func bind(id ID, number uint64) binding {
 func (b binding) seed(offset int64) uint32 { return b.salt ^ uint32(offset) ^ uint32(offset>>32) }
 
 // appendFrameHeader builds, in an empty dst, the header of a frame at offset.
-func (b binding) appendFrameHeader(dst, payload []byte, offset int64, synced Position) []byte {
+func (b binding) appendFrameHeader(dst, payload []byte, offset int64, synced Position, buffers Buffers) []byte {
 	length := uint64(len(payload))
 	dst = append(dst, framePrefix...)
 	for _, field := range [...]uint64{length, b.number - synced.Segment, uint64(synced.Offset)} {
@@ -114,22 +113,33 @@ func (b binding) appendFrameHeader(dst, payload []byte, offset int64, synced Pos
 	// The count of blanks depends on where the payload starts, so its width is fixed first.
 	width := hexDigits(length/sectorSize + 2)
 	start := offset + int64(len(dst)+width+2*(checksumDigits+len(" "))+len("\r\n"))
-	sum, blanks := survey(payload, start)
+	sum, blanks := survey(payload, start, buffers)
 	dst = appendField(appendField(dst, uint64(sum), checksumDigits), blanks, width)
 	return appendChecksum(dst, b.seed(offset))
 }
 
-// survey returns the checksum and the blank sectors of a payload that lies at offset. It
-// takes a piece at a time, so that a huge one need not be resident.
-func survey(payload []byte, offset int64) (sum uint32, blanks uint64) {
-	for len(payload) > 0 {
-		n := min(pieceSize-int(offset%sectorSize), len(payload))
-		sum, blanks = crc32.Update(sum, castagnoli, payload[:n]), blanks+blankSectors(payload[:n], offset)
-		if payload, offset = payload[n:], offset+int64(n); len(payload) > 0 {
-			runtime.Gosched()
+// survey returns the checksum and the blank sectors of a payload that lies at offset.
+func survey(payload []byte, offset int64, buffers Buffers) (sum uint32, blanks uint64) {
+	_ = inPieces(payload, offset, buffers, func(piece []byte, at int64) error {
+		sum, blanks = crc32.Update(sum, castagnoli, piece), blanks+blankSectors(piece, at)
+		return nil
+	})
+	return sum, blanks
+}
+
+// inPieces goes through what lies at an offset of a file, in pieces that end with a sector, so
+// that a huge buffer need not be resident.
+func inPieces(b []byte, offset int64, buffers Buffers, use func(piece []byte, at int64) error) error {
+	for len(b) > 0 {
+		n := min(pieceSize-int(offset%sectorSize), len(b))
+		if err := use(b[:n], offset); err != nil {
+			return err
+		}
+		if b, offset = b[n:], offset+int64(n); len(b) > 0 {
+			buffers.Pause()
 		}
 	}
-	return sum, blanks
+	return nil
 }
 
 // parseFrameHeader reads the header at the start of buf, which lies at offset,

@@ -61,7 +61,7 @@ func FuzzPayload(f *testing.F) {
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		segment := segmentHeader{id: testID, number: 1}.encode()
-		segment = append(segment, bind(testID, 1).appendFrameHeader(nil, payload, int64(len(segment)), Position{Segment: 1})...)
+		segment = append(segment, bind(testID, 1).appendFrameHeader(nil, payload, int64(len(segment)), Position{Segment: 1}, heapBuffers{})...)
 		requireStable(t, append(segment, payload...), nil)
 	})
 }

@@ -15,6 +15,7 @@ package aof
 import (
 	"errors"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,12 +70,15 @@ type Buffers interface {
 	Get(capacity int) []byte
 	// Put must ignore a buffer that is not from Get.
 	Put([]byte)
+	// Pause comes between the pieces of a pass over a long buffer.
+	Pause()
 }
 
 type heapBuffers struct{}
 
 func (heapBuffers) Get(capacity int) []byte { return make([]byte, 0, capacity) }
 func (heapBuffers) Put([]byte)              {}
+func (heapBuffers) Pause()                  { runtime.Gosched() }
 
 // Stats are a log's sizes and running counts.
 type Stats struct {

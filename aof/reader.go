@@ -63,10 +63,12 @@ func (r *reader) move(offset, n int64) error {
 		}
 	}
 	r.window, r.start = r.window[:n], offset
-	if read, err := r.file.ReadAt(r.window, offset); read < len(r.window) {
-		return fmt.Errorf("reading log segment %d at offset %d: %w", r.number, offset+int64(read), err)
-	}
-	return nil
+	return inPieces(r.window, offset, r.buffers, func(piece []byte, at int64) error {
+		if read, err := r.file.ReadAt(piece, at); read < len(piece) {
+			return fmt.Errorf("reading log segment %d at offset %d: %w", r.number, at+int64(read), err)
+		}
+		return nil
+	})
 }
 
 // header returns the segment's header and its length. The error may be a *flaw.
@@ -102,7 +104,7 @@ func (r *reader) frame(offset int64) (payload []byte, end int64, err error) {
 		return nil, 0, err
 	}
 	payload = data[:h.length]
-	sum, blanks := survey(payload, start)
+	sum, blanks := survey(payload, start, r.buffers)
 	if sum == h.checksum {
 		return payload, start + h.length, nil
 	}

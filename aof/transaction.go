@@ -1,7 +1,6 @@
 package aof
 
 import (
-	"runtime"
 	"slices"
 
 	"terrace/codec"
@@ -34,7 +33,7 @@ func (l *Log) Add(t *Transaction, db int, commands ...[][]byte) {
 	} else if db != t.db {
 		t.buf = appendSelect(t.buf, db)
 	}
-	t.buf, t.db, t.commands = appendLongCommands(t.buf, commands), db, t.commands+len(commands)
+	t.buf, t.db, t.commands = l.appendLongCommands(t.buf, commands), db, t.commands+len(commands)
 }
 
 func (l *Log) grow(t *Transaction, more int) {
@@ -46,7 +45,7 @@ func (l *Log) grow(t *Transaction, more int) {
 		t.buf = append(make([]byte, 0, size), old...)
 		return
 	}
-	t.buf = appendPieces(l.buffers.Get(size), old)
+	t.buf = l.appendPieces(l.buffers.Get(size), old)
 	l.buffers.Put(old)
 }
 
@@ -75,26 +74,26 @@ func (l *Log) Discard(t *Transaction) {
 	*t = Transaction{}
 }
 
-func appendLongCommands(dst []byte, commands [][][]byte) []byte {
+func (l *Log) appendLongCommands(dst []byte, commands [][][]byte) []byte {
 	reply := codec.Reply{Buf: dst}
 	for _, args := range commands {
 		reply.Array(len(args))
 		for _, arg := range args {
 			reply.BulkHeader(len(arg))
-			reply.Buf = appendPieces(reply.Buf, arg)
+			reply.Buf = l.appendPieces(reply.Buf, arg)
 			reply.BulkEnd()
 		}
 	}
 	return reply.Buf
 }
 
-func appendPieces(dst, data []byte) []byte {
+func (l *Log) appendPieces(dst, data []byte) []byte {
 	if len(data) < pieceSize {
 		return append(dst, data...)
 	}
 	for piece := range slices.Chunk(data, pieceSize) {
 		dst = append(dst, piece...)
-		runtime.Gosched()
+		l.buffers.Pause()
 	}
 	return dst
 }

@@ -7,6 +7,7 @@
 package bulk
 
 import (
+	"runtime"
 	"sync"
 	"time"
 	"unsafe"
@@ -98,14 +99,28 @@ func (p *Pool) Put(b []byte) {
 	}
 }
 
+// Pause is for a quick pass over a long buffer to call after each megabyte or so, since it could
+// outrun the timer. It also lets a garbage collection begin, which a long copy would hold up.
+func (p *Pool) Pause() {
+	p.mu.Lock()
+	p.handBack()
+	p.mu.Unlock()
+	runtime.Gosched()
+}
+
+// handBack needs p.mu.
+func (p *Pool) handBack() {
+	for _, b := range p.mapped {
+		_ = unix.Madvise(b, unix.MADV_DONTNEED)
+	}
+}
+
 // shed runs while there are mapped buffers.
 func (p *Pool) shed() {
 	for more := true; more; {
 		time.Sleep(shedInterval)
 		p.mu.Lock()
-		for _, b := range p.mapped {
-			_ = unix.Madvise(b, unix.MADV_DONTNEED)
-		}
+		p.handBack()
 		more = len(p.mapped) > 0
 		p.shedding = more
 		p.mu.Unlock()

@@ -46,7 +46,7 @@ func (c *Call) BeginScript(o ScriptOptions) *Script {
 	inner.table, inner.Session, inner.Client, inner.Host = t, c.Session, c.Client, c.Host
 	inner.MaxBulk, inner.Tracking, inner.writesRefused = c.MaxBulk, c.Tracking, c.writesRefused
 	inner.origin, inner.outer, inner.maxReply = FromScript, c, o.MaxReply
-	inner.dirtyLimit = dirty + c.Session.Engine().MaxMemory()/4
+	inner.dirtyLimit = dirty + c.Session.Engine().MaxMemory()/2
 
 	s.run = &scriptRun{busy: o.Busy, done: make(chan struct{})}
 	if o.BusyAfter > 0 {
@@ -151,7 +151,7 @@ func (c *Call) awaitScript(run *scriptRun, cmd *Command) error {
 func (c *Call) admitInUnit() error {
 	if dirty, _ := c.Session.Backlog(); dirty > c.dirtyLimit {
 		if c.origin == FromScript {
-			return errTooManyChanges("script", c.Session.Engine().MaxMemory()/4)
+			return errTooManyChanges("script", c.Session.Engine().MaxMemory()/2)
 		}
 		return errTooManyChanges("transaction", c.dirtyLimit)
 	}

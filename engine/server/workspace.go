@@ -1,7 +1,6 @@
 package server
 
 import (
-	"runtime"
 	"slices"
 
 	"terrace/engine/bulk"
@@ -71,10 +70,9 @@ func (w *workspace) moveInput(pending []byte, size int) {
 	} else {
 		w.in = make([]byte, 0, size)
 	}
-	// One long copy could not be interrupted, and would hold up a garbage collection.
 	for piece := range slices.Chunk(pending, maxKeptBuffer) {
 		if w.in = append(w.in, piece...); len(piece) == maxKeptBuffer {
-			runtime.Gosched()
+			w.buffers.Pause()
 		}
 	}
 	if cap(old) > maxKeptBuffer {
