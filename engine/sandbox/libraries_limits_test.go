@@ -3,6 +3,7 @@ package sandbox_test
 import (
 	"errors"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -67,6 +68,21 @@ func TestLibraryResultsAreHeldToTheLimit(t *testing.T) {
 		_, err := run()
 		require.NotNil(t, err, call)
 		assert.ErrorIs(t, err, sandbox.ErrMemory, call)
+	}
+}
+
+// It is not parallel, as it reads the process's counter. Filling a table may bring on a
+// walk, which cannot see the tables that the decoder has made before.
+func TestDecodersStopAtTheLimit(t *testing.T) {
+	_, run := libraryCall(t, `return cjson.decode(...)`)
+	for fields := 1; fields <= 5; fields++ {
+		text := lua.LString("[" + strings.Repeat(`{"a":1`+strings.Repeat(`,"b":2`, fields-1)+"},", 60_000) + "1]")
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := run(text)
+		runtime.ReadMemStats(&after)
+		require.ErrorIs(t, err, sandbox.ErrMemory)
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(3*libraryLimit/2), fields)
 	}
 }
 

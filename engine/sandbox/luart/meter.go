@@ -111,10 +111,18 @@ func Charge(L *lua.LState, bytes int) {
 	m.spend(bytes, m.building)
 }
 
+// unfinished returns what the running library function has charged for.
+func (m *Meter) unfinished(L *lua.LState) int {
+	if f := threadOf(L).currentFrame; m.building == 0 || f == nil || f.Parent != m.builder || f.Parent.Pc != m.builderPc {
+		return 0
+	}
+	return m.building
+}
+
 // allocate is Charge for memory that a walk will see from now on.
 func allocate(L *lua.LState, bytes int) {
 	if m := meterOf(L); m != nil {
-		m.spend(bytes, bytes)
+		m.spend(bytes, bytes+m.unfinished(L))
 	}
 }
 
@@ -123,7 +131,7 @@ func allocate(L *lua.LState, bytes int) {
 func Tick(L *lua.LState, work int) {
 	if m := meterOf(L); m != nil {
 		m.charged -= work // work brings the next look nearer, but not a walk
-		m.spend(work, 0)
+		m.spend(work, m.unfinished(L))
 	}
 }
 
