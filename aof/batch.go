@@ -7,10 +7,14 @@ import (
 	"terrace/codec"
 )
 
-// batchSize is the amount of log after which a batch is handed over.
-const batchSize = 256 << 10
+const (
+	// batchSize is the amount of log after which a batch is handed over.
+	batchSize = 256 << 10
+	// maxBatchArgs ends a batch inside a frame. Only a long transaction has so many.
+	maxBatchArgs = batchSize / 2
+)
 
-// batch collects the commands of whole frames. They point into the payloads.
+// batch collects the commands of frames. They point into the payloads.
 type batch struct {
 	parser   codec.Parser
 	commands []Command
@@ -24,10 +28,10 @@ func newBatch(from Position) *batch {
 	return &batch{parser: codec.Parser{MaxBulk: math.MaxInt64 / 2}, end: from}
 }
 
-// add decodes the payload of a frame that ends at offset end.
-func (b *batch) add(payload []byte, end int64) error {
+// add decodes a frame's payload, and returns what it has no room for.
+func (b *batch) add(payload []byte) (rest []byte, err error) {
 	b.bytes += len(payload)
-	for len(payload) > 0 {
+	for len(payload) > 0 && len(b.args) < maxBatchArgs {
 		var ok bool
 		switch payload[0] {
 		case '*':
@@ -36,11 +40,10 @@ func (b *batch) add(payload []byte, end int64) error {
 			payload, ok = b.addAnnotation(payload)
 		}
 		if !ok {
-			return &flaw{what: "a frame holds something other than whole commands"}
+			return nil, &flaw{what: "a frame holds something other than whole commands"}
 		}
 	}
-	b.end.Offset = end
-	return nil
+	return payload, nil
 }
 
 func (b *batch) addCommand(payload []byte) (rest []byte, ok bool) {

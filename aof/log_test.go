@@ -139,6 +139,33 @@ func TestReplayResumesAfterEveryBatch(t *testing.T) {
 	}
 }
 
+func TestLongTransactionIsReplayedInParts(t *testing.T) {
+	o := diskOptions(t)
+	l, want := create(t, o), []string{"0 MULTI"}
+	var transaction Transaction
+	for i := range maxBatchArgs {
+		db, args := i/50_000, [][]byte{[]byte("INCR"), fmt.Append(nil, i)}
+		l.Add(&transaction, db, args)
+		want = append(want, record(db, args...))
+	}
+	l.Commit(&transaction)
+	require.NoError(t, l.Close())
+
+	l, err := Open(o)
+	require.NoError(t, err)
+	var got []string
+	require.NoError(t, l.Replay(Position{}, func(batch []Command, end Position) error {
+		for _, c := range batch {
+			got = append(got, record(c.DB, c.Args...))
+		}
+		assert.Less(t, len(batch), maxBatchArgs)
+		assert.Equal(t, len(got) <= len(want), end == Position{}, "only the last part has a position")
+		return nil
+	}))
+	require.NoError(t, l.Close())
+	requireRecords(t, append(want, "2 EXEC"), got)
+}
+
 func TestFailedApplyLeavesTheLogAlone(t *testing.T) {
 	o := diskOptions(t)
 	l := create(t, o)

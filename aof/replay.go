@@ -7,9 +7,10 @@ import (
 	"time"
 )
 
-// Replay feeds apply the commands from `from` on, in batches of whole frames,
-// with the position after each batch. The commands are valid only during the
-// call. Everything before `from` must have been made durable by SyncTo.
+// Replay feeds apply the commands from `from` on, in batches, with the position
+// after each. That is zero if the batch ends inside a frame, whose checksum has
+// then been verified. The commands are valid only during the call. Everything
+// before `from` must have been made durable by SyncTo.
 //
 // It drops a torn tail durably, refuses damage with an error that gives the
 // repair, and leaves the log ready for Append. Call it once, also after Create.
@@ -158,7 +159,7 @@ func (r *replay) frames(s *segment) (torn *flaw, err error) {
 		var payload []byte
 		var end int64
 		if payload, end, err = in.frame(r.batch.end.Offset); err == nil {
-			err = r.batch.add(payload, end)
+			err = r.add(payload, end)
 		}
 		if err == nil && r.batch.bytes >= batchSize {
 			err = r.deliver()
@@ -171,6 +172,24 @@ func (r *replay) frames(s *segment) (torn *flaw, err error) {
 		return nil, r.damage(s, r.batch.end.Offset, torn.what)
 	}
 	return torn, r.deliver()
+}
+
+// add takes a frame that ends at offset end. A long transaction's is applied in parts, since
+// decoded commands take several times the memory of their text.
+func (r *replay) add(payload []byte, end int64) (err error) {
+	for {
+		if payload, err = r.batch.add(payload); err != nil {
+			return err
+		}
+		if len(payload) == 0 {
+			r.batch.end.Offset = end
+			return nil
+		}
+		if err := r.apply(r.batch.commands, Position{}); err != nil {
+			return err
+		}
+		r.batch.reset()
+	}
 }
 
 func (r *replay) deliver() error {

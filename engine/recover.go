@@ -50,8 +50,8 @@ func (e *Engine) recover(replay func(*Session, []aof.Command) error) error {
 		commands += len(batch)
 		e.checkpoints.replayed = e.checkpoints.replayed || len(batch) > 0
 		e.freeRetired()
-		// With the memory that wrote this log, that never happens.
-		if e.pressure.dirtyLevel() > maxLevel {
+		// With the memory that wrote this log, that takes a long transaction, which must stay whole.
+		if e.pressure.dirtyLevel() > maxLevel && end != (aof.Position{}) {
 			return e.checkpointAt(&end)
 		}
 		return nil
