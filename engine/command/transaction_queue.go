@@ -125,8 +125,9 @@ func (q *queue) room(size int) *[]byte {
 
 // next unpacks a batch of commands, which is valid until the next.
 func (q *queue) next(t *Table) []step {
+	const manyArgs = 16 << 10
 	q.steps, q.args = q.steps[:0], q.args[:0]
-	for q.block < len(q.blocks) && len(q.steps) < maxBatch {
+	for q.block < len(q.blocks) && len(q.steps) < maxBatch && len(q.args) < manyArgs {
 		block := q.blocks[q.block]
 		if q.offset == len(block) {
 			q.block, q.offset = q.block+1, 0
