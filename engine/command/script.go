@@ -149,10 +149,14 @@ func (c *Call) awaitScript(run *scriptRun, cmd *Command) error {
 
 // admitInUnit stands in for the admission of a write inside a transaction or script.
 func (c *Call) admitInUnit() error {
-	if dirty, _ := c.Session.Backlog(); dirty > c.dirtyLimit {
-		if c.origin == FromScript {
+	dirty, _ := c.Session.Backlog()
+	if c.origin == FromScript {
+		if dirty > c.dirtyLimit {
 			return errTooManyChanges("script", c.Session.Engine().MaxMemory()/2)
 		}
+		c = c.outer
+	}
+	if c.origin == FromExec && dirty > c.dirtyLimit {
 		return errTooManyChanges("transaction", c.dirtyLimit)
 	}
 	return refusalOfWrites(c.Session.AdmitInUnit())
