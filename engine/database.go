@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"sync/atomic"
+	"unsafe"
 
 	"terrace/disktier"
 	"terrace/engine/value"
@@ -167,7 +168,7 @@ func (s *Session) FlushAll() error { return s.flush(-1, s.engine.liveDatabases()
 func (s *Session) flush(number int, dbs []*database) error {
 	e := s.engine
 	c := &e.checkpoints
-	if int(c.unfreed.Load())+len(dbs) > MaxDatabases {
+	if int(c.unfreed.Load())+len(c.emptied)+len(dbs) > MaxDatabases {
 		return errFlushBacklog
 	}
 	for _, db := range dbs {
@@ -179,6 +180,8 @@ func (s *Session) flush(number int, dbs []*database) error {
 		db.number = retired
 		t := db.total()
 		s.unpublished.replay += replayPerFlush
+		// Flushed databases cannot be freed during a unit, so they count as its changes.
+		s.unpublished.dirty += int64(len(db.parts)) * int64(unsafe.Sizeof(part{}))
 		if db.id != 0 || t.Paged > 0 {
 			s.unpublished.freed += t.Bytes + t.PageBytes
 		}

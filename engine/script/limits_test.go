@@ -38,6 +38,13 @@ func TestRunawaysGetAnError(t *testing.T) {
 	assert.Equal(t, integer(1), c.Do("EVAL", "for i = 1, 5000 do local garbage = ('x'):rep(10000) end return 1", 0))
 }
 
+func TestFlushedDatabasesCountAsChanges(t *testing.T) {
+	t.Parallel()
+	c := servertest.Start(t, "--maxmemory", "16mb", "--hash-max-listpack-entries", "0").Dial()
+	assert.Regexp(t, "^-OOM command not allowed", c.Do("EVAL", "for i = 1, 5000 do redis.call('hset', 'k', i, i) redis.call('flushdb') end", 0))
+	assert.NotRegexp(t, "^-", c.Do("TIER", "CHECK"))
+}
+
 func TestCacheEvictsEvalScriptsFirst(t *testing.T) {
 	t.Parallel()
 	c := servertest.Start(t, "--maxmemory", "32mb").Dial()
