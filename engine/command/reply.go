@@ -15,6 +15,12 @@ import (
 // spillSize is how much of one reply may collect in memory when it cannot be sent.
 const spillSize = 256 << 10
 
+// maxTransactionReplies keeps a transaction, whose replies no client can read until its end,
+// from filling the disk.
+const maxTransactionReplies = 1 << 30
+
+const errRepliesTooLong Error = "OOM the reply passes the 1 GiB that a transaction can hold; read less at a time, or outside MULTI."
+
 // spill is the start of the running command's reply; the rest is in Reply.Buf.
 type spill struct {
 	file     value.TempFile
@@ -52,6 +58,8 @@ func (c *Call) drain() (err error) {
 		return errReplyTooLong(c.maxReply)
 	case c.origin == FromScript:
 		return nil
+	case c.origin == FromExec && s.size > maxTransactionReplies:
+		return errRepliesTooLong
 	case s.size == 0 && s.deferred == 0 && c.Session.DetachIfAllowed():
 		c.streaming, c.replyStart = true, 0
 		return c.flush()

@@ -163,7 +163,9 @@ func (c *Call) runQueue(q *queue, steps []step) (broken error) {
 			if err := c.dispatch(&steps[i], nil); err != nil {
 				broken = err
 			}
-			_ = c.Flush()
+			if err := c.Flush(); err != nil {
+				broken = err
+			}
 		}
 		if steps = q.next(c.table); len(steps) > 0 {
 			c.Session.Expect(q.keysOf(steps, false))
@@ -178,12 +180,19 @@ func (c *Call) runQueue(q *queue, steps []step) (broken error) {
 	return c.sendSpilled()
 }
 
-// stashReplies stands in for Flush while a transaction runs. If the disk has no room, the
-// replies stay in memory.
+// stashReplies stands in for Flush while a transaction runs. Replies that the disk does not take
+// stay in memory. If that is too much they are dropped, and the connection must be closed.
 func (q *queue) stashReplies() error {
 	c, file := q.call, &q.replies
-	if len(c.Reply.Buf) < spillSize || q.cannotStash {
+	if len(c.Reply.Buf) < spillSize {
 		return nil
+	}
+	if q.cannotStash {
+		if int64(len(c.Reply.Buf)) <= c.Session.Engine().MaxMemory()/8 {
+			return nil
+		}
+		c.Reply.Buf = c.Reply.Buf[:0]
+		return errRepliesTooLong
 	}
 	var err error
 	if file.file == nil {
@@ -192,8 +201,9 @@ func (q *queue) stashReplies() error {
 	if err == nil {
 		_, err = file.file.Write(c.Reply.Buf)
 	}
-	if q.cannotStash = err != nil; err == nil {
+	if err == nil {
 		file.size, c.Reply.Buf = file.size+int64(len(c.Reply.Buf)), c.Reply.Buf[:0]
 	}
+	q.cannotStash = err != nil || file.size > maxTransactionReplies
 	return nil
 }

@@ -2,12 +2,14 @@ package command_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
@@ -125,6 +127,30 @@ func TestTransactionLargerThanItsBuffers(t *testing.T) {
 	recovered := servertest.Start(t, "--dir", copyOfLiveFolder(t, s)).Dial()
 	require.True(t, recovered.Do("LRANGE", "l", 0, -1) == all)
 	requireSoundPages(t, recovered)
+}
+
+func TestTransactionWhoseRepliesFitNowhereStillRunsWhole(t *testing.T) {
+	t.Parallel()
+	noTemps := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if strings.Contains(op.Path, "staging/temp") {
+			return errorfs.ErrInjected
+		}
+		return nil
+	}))
+	s := servertest.StartWith(t, server.Options{FS: noTemps}, "--maxmemory", "16mb", "--disk-direct-io", "no")
+	c, value := s.Dial(), strings.Repeat("v", 50_000)
+	c.Do("SET", "k", value)
+	exec := func(reads int) (string, error) {
+		c.Pipeline(slices.Concat([][]any{{"MULTI"}}, slices.Repeat([][]any{{"GET", "k"}}, reads), [][]any{{"INCR", "done"}}))
+		return c.Try("EXEC")
+	}
+	reply, err := exec(20)
+	require.NoError(t, err)
+	require.True(t, reply == "*21\r\n"+strings.Repeat(servertest.Bulk(value), 20)+":1\r\n")
+	reply, err = exec(200)
+	require.Error(t, err)
+	require.Empty(t, reply)
+	require.Equal(t, `"2"`, say(t, s.Dial(), "GET done"))
 }
 
 func TestOversizedTransactionChangesNothing(t *testing.T) {
