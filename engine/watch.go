@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,11 +33,29 @@ type watchList struct {
 	byKey map[keyName][]*watch
 }
 
-// Watch makes Tripped tell whether a locked key has changed or expired since now.
+var errTooManyWatches = errors.New("the keys that one client watches would pass an eighth of 'maxmemory'; watch fewer, or raise it")
+
+// Watch makes Tripped tell whether a locked key has changed or expired since now. If it fails,
+// the key counts as changed: the client may have sent its transaction already.
 func (s *Session) Watch(key []byte) error {
-	const overhead = 160
 	if s.probing {
 		return nil
+	}
+	if s.watcher == nil {
+		s.watcher = new(watcher)
+	}
+	err := s.addWatch(key)
+	if err != nil {
+		s.watcher.tripped.Store(true)
+	}
+	return err
+}
+
+func (s *Session) addWatch(key []byte) error {
+	const overhead = 160
+	cost := int64(len(key) + overhead)
+	if s.watcher.bytes+cost > s.engine.MaxMemory()/8 {
+		return errTooManyWatches
 	}
 	s.attempts++ // which keeps it out of the counts of hits and misses
 	h, found, err := s.Peek(key)
@@ -44,16 +63,13 @@ func (s *Session) Watch(key []byte) error {
 	if s.attempts--; err != nil {
 		return err
 	}
-	if s.watcher == nil {
-		s.watcher = new(watcher)
-	}
 	w := &watch{watcher: s.watcher, name: keyName{s.db, string(key)}, stripe: s.place.stripe, existed: found, due: h.Due()}
 	if value.Passed(w.due, s.Now()) {
 		w.due = h.End() // a field has expired already, and waits for the sweeper
 	}
 	if w.stripe.watches.add(w) {
 		s.watcher.watches = append(s.watcher.watches, w)
-		s.watcher.bytes += int64(len(key) + overhead)
+		s.watcher.bytes += cost
 	}
 	return nil
 }

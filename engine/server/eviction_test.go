@@ -60,6 +60,24 @@ func TestEvictionTakesTheLargestOnly(t *testing.T) {
 	assert.Equal(t, pong, clients[2].Do("PING"))
 }
 
+func TestOneClientsWatchesAndSubscriptionsAreBounded(t *testing.T) {
+	t.Parallel()
+	s := servertest.Start(t, "--maxmemory", "16mb")
+	refusalOf := func(c *servertest.Client, command string) (reply string) {
+		for i := 0; i < 100 && !strings.HasPrefix(reply, "-"); i++ {
+			reply = c.Do(command, fmt.Sprintf("%0100000d", i))
+		}
+		return reply[:min(len(reply), 200)]
+	}
+	require.Contains(t, refusalOf(s.Dial(), "SUBSCRIBE"), "-OOM the subscriptions of one client")
+
+	c, transaction := s.Dial(), [][]any{{"MULTI"}, {"INCR", "n"}, {"EXEC"}}
+	require.Contains(t, refusalOf(c, "WATCH"), "-ERR the keys that one client watches")
+	require.Equal(t, "*-1\r\n", c.Pipeline(transaction)[2], "it must not run unguarded")
+	require.Equal(t, "+OK\r\n", c.Do("WATCH", "n"))
+	require.Equal(t, "*1\r\n:1\r\n", c.Pipeline(transaction)[2])
+}
+
 func TestQueuedCommandsCountAsInput(t *testing.T) {
 	t.Parallel()
 	s := servertest.Start(t, "--client-query-buffer-limit", "1mb")

@@ -107,8 +107,10 @@ func deleteAndFree[V any](m *map[string]V, name string) {
 func (h *hub) count(c *conn, name string, change int64) {
 	h.subscriptions.Add(change)
 	c.topics.count.Add(change)
-	c.topics.memory.Add(change * int64(2*len(name)+subscriptionOverhead))
+	c.topics.memory.Add(change * subscriptionCost(len(name)))
 }
+
+func subscriptionCost(nameLen int) int64 { return int64(2*nameLen + subscriptionOverhead) }
 
 // drop ends all of a connection's subscriptions, without a word to it.
 func (h *hub) drop(c *conn) {

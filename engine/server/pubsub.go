@@ -52,6 +52,13 @@ func (kind topicKind) subscribe(call *command.Call) error {
 		return command.Error("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client")
 	}
 	c := connOf(call)
+	memory := c.topics.memory.Load()
+	for _, name := range call.Args[1:] {
+		memory += subscriptionCost(len(name))
+	}
+	if memory > c.server.config.Current().MaxMemory/4 {
+		return command.Error("OOM the subscriptions of one client would pass a quarter of 'maxmemory'; use fewer, or raise it.")
+	}
 	c.changeSubscriptions(call, func(h *hub, r *codec.Reply) {
 		for _, name := range call.Args[1:] {
 			h.join(c, kind, string(name))
