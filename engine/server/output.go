@@ -100,7 +100,8 @@ func mustRetry(err error) bool {
 // rule. But a client that is itself blocked, sending us more, will never read;
 // and an output limit needs a backlog to measure. Those cases get a spool.
 func (c *conn) writeSlowly(p []byte) error {
-	// The wait may be long, so keep neither the turn nor what was read ahead.
+	// The wait may be long, so keep neither the turn, nor what was read ahead, nor others' invalidations.
+	c.broadcastUnsent()
 	c.call.Session.Release()
 	c.endTurn()
 	c.running.Store(false)

@@ -260,3 +260,12 @@ func TestCachesNeverGoStale(t *testing.T) {
 		})
 	}
 }
+
+func TestBroadcastDoesNotWaitForTheWriterToRead(t *testing.T) {
+	t.Parallel()
+	s := servertest.Start(t)
+	cache, writer := dialTracking(t, s, "BCAST", "PREFIX", "k"), s.Dial()
+	writer.Do("SET", "long", strings.Repeat("v", 1<<20))
+	writer.Send("MULTI\r\nSET k 1\r\n" + strings.Repeat("GET long\r\n", 20) + "EXEC\r\n")
+	require.Equal(t, invalidationOf("k"), cache.Receive())
+}
