@@ -2,6 +2,8 @@ package script_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -117,6 +119,18 @@ func TestLibrariesSurvive(t *testing.T) {
 	check(afterPowerCut(t, files, "--maxmemory", "16mb"), "FUNCTION")
 	s.Restart()
 	check(s.Dial(), "FN")
+}
+
+func TestValkeyReplaysLibrariesThatCameFromRedis(t *testing.T) {
+	t.Parallel()
+	s, fromRedis := servertest.Start(t), payload(library("a", "f", "return 1"))
+	rdb.Relabel(fromRedis, rdb.Redis74)
+	require.Equal(t, ok, s.Dial().Do("FUNCTION", "RESTORE", fromRedis))
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(filepath.Join(dir, "log"), os.DirFS(filepath.Join(s.Dir(), "log"))))
+	c := servertest.Peer(t, "--dir", dir, "--appendonly", "yes", "--appenddirname", "log").Dial()
+	servertest.WaitFor(t, "the log to load", func() bool { return c.Do("PING") == pong })
+	assert.Equal(t, integer(1), c.Do("FCALL", "f", 0))
 }
 
 func TestRestoreIsAllOrNothing(t *testing.T) {

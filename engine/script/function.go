@@ -107,16 +107,31 @@ func (r *Runner) functionLoad(c *command.Call) error {
 	return err
 }
 
-// editing returns the handler of a change whose reply is OK.
-func (r *Runner) editing(parse editParser) func(*command.Call) error {
+// functionRestore logs a payload that both Redis and Valkey read, wherever this one came from.
+func (r *Runner) functionRestore(c *command.Call) error {
+	added, err := r.change(c, parseRestore, "Library %s already exists")
+	if err != nil {
+		return err
+	}
+	var sources [][]byte
+	for _, lib := range added {
+		sources = append(sources, lib.source)
+	}
+	c.LogAs(append([][]byte{bytesOf("FUNCTION"), c.Args[1], rdb.DumpFunctions(sources)}, c.Args[3:]...)...)
+	c.Reply.OK()
+	return nil
+}
+
+// removing returns the handler of a change that adds nothing.
+func (r *Runner) removing(parse editParser) func(*command.Call) error {
 	return func(c *command.Call) error {
 		c.Reply.OK()
-		_, err := r.change(c, parse, "Library %s already exists")
+		_, err := r.change(c, parse, "")
 		return err
 	}
 }
 
-// change makes all of an edit, or nothing. It is logged as it was sent.
+// change makes all of an edit, or nothing.
 func (r *Runner) change(c *command.Call, parse editParser, clash string) ([]*library, error) {
 	e, err := parse(c.Args)
 	if err != nil {
