@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"terrace/aof"
 )
@@ -18,6 +19,7 @@ type unit struct {
 	log  aof.Transaction
 	// Those of the blocked clients whose keys have changed.
 	queues []*queue
+	time   time.Time // zero until asked for
 }
 
 var units = sync.Pool{New: func() any { return new(unit) }}
@@ -92,13 +94,24 @@ func (s *Session) Finish() {
 		s.written = s.ticket
 		s.eachLocked(func(st *stripe) { st.logged = s.ticket })
 	}
-	u.keys, u.queues, s.unit = reset(u.keys), reset(u.queues), nil
+	u.keys, u.queues, u.time, s.unit = reset(u.keys), reset(u.queues), time.Time{}, nil
 	units.Put(u)
 	s.Unlock()
 }
 
 // InUnit reports whether the session is between Begin and Finish.
 func (s *Session) InUnit() bool { return s.unit != nil }
+
+// Time is a finer Now, which stands still only in a unit.
+func (s *Session) Time() time.Time {
+	if s.unit == nil {
+		return s.engine.options.Now()
+	}
+	if s.unit.time.IsZero() {
+		s.unit.time = s.engine.options.Now()
+	}
+	return s.unit.time
+}
 
 // Backlog returns the bytes of memory that the unit's changed heads take, and of its effects
 // in the log. No checkpoint can relieve either before Finish.

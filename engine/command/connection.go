@@ -3,7 +3,6 @@ package command
 import (
 	"bytes"
 	"strconv"
-	"time"
 )
 
 func connectionCommands() []Command {
@@ -39,7 +38,7 @@ func echo(c *Call) error {
 }
 
 func serverTime(c *Call) error {
-	now := time.Now()
+	now := c.Session.Time()
 	c.Reply.Array(2)
 	c.Reply.BulkString(strconv.FormatInt(now.Unix(), 10))
 	c.Reply.BulkString(strconv.Itoa(now.Nanosecond() / 1000))

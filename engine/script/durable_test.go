@@ -78,7 +78,7 @@ func TestTimeStandsStillInAScript(t *testing.T) {
 	c := servertest.StartWith(t, server.Options{Now: now}).Dial()
 	assert.Equal(t, array(integer(1), integer(1), bulk("v")), c.Do("EVAL", `local start = redis.call('time')
 		redis.call('set', 'k', 'v', 'px', 1)
-		return {redis.call('time')[1] == start[1], redis.call('pttl', 'k'), redis.call('get', 'k')}`, 0))
+		return {table.concat(redis.call('time')) == table.concat(start), redis.call('pttl', 'k'), redis.call('get', 'k')}`, 0))
 	assert.Equal(t, null, c.Do("GET", "k"))
 }
 
