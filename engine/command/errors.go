@@ -62,6 +62,16 @@ func unknownSubcommand(parent *Command, word []byte) error {
 	return Error(fmt.Sprintf("ERR unknown subcommand '%s'. Try %s HELP.", clip(word, maxQuoted), strings.ToUpper(parent.Name)))
 }
 
+// BadSubcommandOptions is the error for arguments that a subcommand's arity cannot rule out.
+func (c *Call) BadSubcommandOptions() error {
+	return BadSubcommandOptions(c.Last.parentWord(), c.Args[1])
+}
+
+// BadSubcommandOptions names the subcommand as the client did.
+func BadSubcommandOptions(parent string, word []byte) error {
+	return Error(fmt.Sprintf("ERR unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.", clip(word, maxQuoted), strings.ToUpper(parent)))
+}
+
 // clip shortens text as Redis's error messages do: to limit bytes, or at a NUL.
 func clip(text []byte, limit int) []byte {
 	text, _, _ = bytes.Cut(text[:min(len(text), limit)], []byte{0})

@@ -145,3 +145,12 @@ func (p *rankPicker) sample(s *rankSpan, ranks []int64) {
 		ranks[place] = rank
 	}
 }
+
+// openPicks starts a reply of so many elements. A request without a count gets no array.
+func (c *Call) openPicks(request randomRequest, elements int) {
+	if !request.single {
+		c.Reply.Array(elements)
+	} else if elements == 0 {
+		c.Reply.Null()
+	}
+}

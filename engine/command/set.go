@@ -238,11 +238,7 @@ func srandmember(c *Call) error {
 		return err
 	}
 	picks := c.pickRanks(request, set.Len())
-	if !request.single {
-		c.Reply.Array(int(picks.total))
-	} else if picks.total == 0 {
-		c.Reply.Null()
-	}
+	c.openPicks(request, int(picks.total))
 	if !request.repeats && picks.total == set.Len() {
 		return set.Each(c.streamMember)
 	}

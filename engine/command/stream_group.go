@@ -1,9 +1,7 @@
 package command
 
 import (
-	"fmt"
 	"math"
-	"strings"
 
 	"terrace/engine/value"
 )
@@ -72,11 +70,6 @@ func (c *Call) openSubcommandGroup(g *groupCall, noKey Error) error {
 
 func quotedName(name []byte) string { return "'" + string(clip(name, len(name))) + "'" }
 
-func (c *Call) badSubcommandOptions() error {
-	return fmt.Errorf("unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.", //nolint:staticcheck // Redis's text
-		c.Args[1], strings.ToUpper(c.Last.parentWord()))
-}
-
 func (c *Call) parseGroupOptions(creating bool) (entriesRead int64, makeStream bool, err error) {
 	entriesRead = value.UnknownCount
 	for i := 5; i < len(c.Args) && err == nil; i++ {
@@ -89,7 +82,7 @@ func (c *Call) parseGroupOptions(creating bool) (entriesRead int64, makeStream b
 				err = Error("ERR value for ENTRIESREAD must be positive or -1")
 			}
 		default:
-			err = c.badSubcommandOptions()
+			err = c.BadSubcommandOptions()
 		}
 	}
 	return entriesRead, makeStream, err
@@ -119,7 +112,7 @@ func xgroupCreate(c *Call) error {
 	case !g.exists && !makeStream:
 		err = errGroupNeedsKey
 	case len(c.Args) > maxArgs:
-		err = c.badSubcommandOptions()
+		err = c.BadSubcommandOptions()
 	case string(c.Args[4]) != "$":
 		id, err = parseStreamID(c.Args[4])
 	}
@@ -143,7 +136,7 @@ func xgroupSetID(c *Call) error {
 	switch {
 	case err != nil:
 	case len(c.Args) > maxArgs:
-		err = c.badSubcommandOptions()
+		err = c.BadSubcommandOptions()
 	case string(c.Args[4]) != "$":
 		id, err = parseIDOrEdge(c.Args[4], 0)
 	}

@@ -59,7 +59,7 @@ func (c *Call) parseFull() (limit int64, err error) {
 	case len(args) == 1 && is(args[0], "full"):
 		return usualLimit, nil
 	case len(args) != 3 || !is(args[0], "full") || !is(args[1], "count"):
-		return 0, c.badSubcommandOptions()
+		return 0, c.BadSubcommandOptions()
 	}
 	if limit, err = parseInt(c.Args[5]); limit < 0 {
 		limit = usualLimit

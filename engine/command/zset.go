@@ -324,11 +324,7 @@ func zrandmember(c *Call) error {
 		return err
 	}
 	picks, layout := c.pickRanks(request, z.Len()), c.layoutFor(request.paired)
-	if !request.single {
-		c.Reply.Array(layout.elements(picks.total))
-	} else if picks.total == 0 {
-		c.Reply.Null()
-	}
+	c.openPicks(request, layout.elements(picks.total))
 	if !request.repeats && picks.total == z.Len() {
 		return c.replyMembers(&z, z.All(), layout)
 	}

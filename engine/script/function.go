@@ -64,7 +64,7 @@ func parseFlush(args [][]byte) (edit, error) {
 }
 
 func tooManyArguments(args [][]byte) error {
-	return errorf("unknown subcommand or wrong number of arguments for '%s'. Try FUNCTION HELP.", args[1])
+	return command.BadSubcommandOptions("function", args[1])
 }
 
 // ReplayCommands returns the rows for command.Replayer. They only put sources in place and run

@@ -49,13 +49,6 @@ func aclCommands() []command.Command {
 	}}
 }
 
-// errSubcommandSyntax is Redis's error for arguments that the row's arity cannot rule out.
-func errSubcommandSyntax(call *command.Call) error {
-	name, _, _ := strings.Cut(call.Last.Name, "|")
-	return fmt.Errorf("unknown subcommand or wrong number of arguments for '%.128s'. Try %s HELP.", //nolint:staticcheck // Redis's text
-		call.Args[1], strings.ToUpper(name))
-}
-
 func replyStrings(r *codec.Reply, texts []string) {
 	r.Array(len(texts))
 	for _, text := range texts {
@@ -139,7 +132,7 @@ func replyEachUser(call *command.Call, text func(*acl.User) string) error {
 // ACL CAT [category]
 func aclCat(call *command.Call) error {
 	if len(call.Args) > 3 {
-		return errSubcommandSyntax(call)
+		return call.BadSubcommandOptions()
 	}
 	if len(call.Args) == 2 {
 		replyStrings(&call.Reply, command.Categories())
@@ -159,7 +152,7 @@ func aclCat(call *command.Call) error {
 // optionalNumber reads a subcommand's only argument.
 func optionalNumber(call *command.Call, otherwise int64) (int64, error) {
 	if len(call.Args) > 3 {
-		return 0, errSubcommandSyntax(call)
+		return 0, call.BadSubcommandOptions()
 	}
 	if len(call.Args) == 2 {
 		return otherwise, nil

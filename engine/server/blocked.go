@@ -77,7 +77,7 @@ func clientUnblock(call *command.Call) error {
 	why := command.ErrTimeout
 	switch options := call.Args[3:]; {
 	case len(options) > 1:
-		return command.Error("ERR unknown subcommand or wrong number of arguments for 'unblock'. Try CLIENT HELP.")
+		return call.BadSubcommandOptions()
 	case len(options) == 0 || strings.EqualFold(string(options[0]), "timeout"):
 	case strings.EqualFold(string(options[0]), "error"):
 		why = command.Error("UNBLOCKED client unblocked via CLIENT UNBLOCK")

@@ -56,7 +56,7 @@ func debug(call *command.Call) error {
 	}
 	i := slices.IndexFunc(debugActions, func(a debugAction) bool { return a.name == name })
 	if i < 0 || len(call.Args) != 3 {
-		return errSubcommandSyntax(call)
+		return call.BadSubcommandOptions()
 	}
 	return debugActions[i].run(call, call.Args[2])
 }

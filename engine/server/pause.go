@@ -34,7 +34,7 @@ type pause struct {
 func clientPause(call *command.Call) error {
 	mode := "all"
 	if len(call.Args) > 4 {
-		return errSubcommandSyntax(call)
+		return call.BadSubcommandOptions()
 	} else if len(call.Args) == 4 {
 		mode = keyword(call.Args[3])
 	}

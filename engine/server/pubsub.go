@@ -155,7 +155,7 @@ func (kind topicKind) publish(call *command.Call) error {
 func (kind topicKind) list(call *command.Call) error {
 	patterns := call.Args[2:]
 	if len(patterns) > 1 {
-		return command.Error("ERR unknown subcommand or wrong number of arguments for '" + string(call.Args[1]) + "'. Try PUBSUB HELP.")
+		return call.BadSubcommandOptions()
 	}
 	var names []string
 	h := &connOf(call).server.hub

@@ -78,7 +78,7 @@ func trimmed(args [][]byte) []string {
 func slowlogGet(call *command.Call) error {
 	count := int64(10)
 	if len(call.Args) > 3 {
-		return errSubcommandSyntax(call)
+		return call.BadSubcommandOptions()
 	}
 	if len(call.Args) == 3 {
 		var ok bool
