@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	bufferSize = 64 << 10
+	bufferSize  = 64 << 10
+	longElement = 1 << 20
 	// DefaultMaxElement is Redis's limit for a string.
 	DefaultMaxElement = 512 << 20
 )
@@ -30,6 +31,9 @@ type Reader struct {
 	// MaxElement bounds what is held whole: an element, a name, or one listpack or the
 	// like. Whatever it says, the bound is under 2 GiB.
 	MaxElement int64
+	// Lend, unless nil, gives the empty buffers in which a payload's long compressed elements are
+	// expanded. The Reader uses them to its end.
+	Lend func(capacity int) []byte
 
 	version Version
 	source  io.Reader // nil if unread is all that there is
@@ -176,6 +180,10 @@ func (r *Reader) text(buffer *[]byte) []byte {
 	case h.form == stringInt8:
 		b = strconv.AppendInt(b, h.integer, 10)
 	case h.form == stringLZF:
+		// Damaged data can expand a little past its size before that is noticed.
+		if r.Lend != nil && h.size > max(longElement, int64(cap(b))) && h.stored <= int64(len(r.unread)) {
+			b = r.Lend(int(h.size) + 2*bufferSize)
+		}
 		b = r.expand(b, h, nil)
 	case r.source == nil && h.size <= int64(len(r.unread)):
 		whole := r.unread[:h.size:h.size]

@@ -106,7 +106,18 @@ func (c *Call) readPayload(payload []byte) (p restored, err error) {
 	if err != nil {
 		return p, err
 	}
+	buffers := c.Session.Engine().Buffers()
+	var lent [][]byte
+	defer func() {
+		for _, b := range lent {
+			buffers.Put(b)
+		}
+	}()
 	r.MaxElement = c.MaxBulk
+	r.Lend = func(capacity int) []byte {
+		lent = append(lent, buffers.Get(capacity))
+		return lent[len(lent)-1]
+	}
 	e, t, err := r.Encoding()
 	if err != nil {
 		return p, err

@@ -199,6 +199,23 @@ func TestRestoreOfOldEncodings(t *testing.T) {
 	}
 }
 
+// At this maxmemory they are expanded in mapped files, which are gone after the command.
+func TestRestoreOfLongCompressedElements(t *testing.T) {
+	t.Parallel()
+	const matches, matchSize = 10_000, 264
+	length := func(n int) string { return string(binary.BigEndian.AppendUint32([]byte{0x80}, uint32(n))) }
+	repeated := func(letter string, size int) string {
+		tokens := "\x00" + letter + strings.Repeat("\xe0\xff\x00", matches)
+		return "\xc3" + length(len(tokens)) + length(size) + tokens
+	}
+	c, size := servertest.Start(t, "--maxmemory", "16mb").Dial(), 1+matches*matchSize
+	require.Equal(t, "+OK\r\n", c.Do("RESTORE", "k", 0, payloadOf(9, "\x01\x02"+repeated("a", size)+repeated("b", size))))
+	require.Equal(t, "-ERR Bad data format\r\n", c.Do("RESTORE", "k", 0, payloadOf(9, "\x01\x01"+repeated("c", size/2)), "REPLACE"))
+	for i, letter := range []string{"a", "b"} {
+		require.True(t, servertest.Bulk(strings.Repeat(letter, size)) == c.Do("LINDEX", "k", i), letter)
+	}
+}
+
 func TestRestoreOptions(t *testing.T) {
 	t.Parallel()
 	c := servertest.StartWith(t, server.Options{Now: func() time.Time { return time.UnixMilli(1_000_000) }}).Dial()
