@@ -77,7 +77,9 @@ func (m *Meter) walk(copies map[extent]stringCopy) int {
 		case *lua.LFunction:
 			w.function(v)
 		case *lua.LState:
-			w.thread(threadOf(v))
+			if w.thread(threadOf(v)); v != m.main {
+				w.bytes += ThreadBytes
+			}
 		case *lua.LUserData:
 			w.bytes += functionBytes
 			w.visit(v.Metatable)
@@ -224,7 +226,7 @@ func (w *walk) proto(p *lua.FunctionProto) {
 }
 
 func (w *walk) thread(t *thread) {
-	w.bytes += ThreadBytes + len(t.reg.array)*slotBytes
+	w.bytes += len(t.reg.array)*slotBytes
 	if w.copies != nil {
 		w.detachAll(t.reg.array[:t.reg.top])
 	}
