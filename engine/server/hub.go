@@ -136,12 +136,10 @@ func (h *hub) sizes() (sizes [topicKinds]int) {
 	return sizes
 }
 
-// broadcast is PUBLISH: it returns the number of subscriptions that the message went to.
-// Like push, it copies and never waits for a client or the disk.
-func (s *Server) broadcast(channel, payload []byte) int {
-	return s.broadcastIn(channelTopic, channel, payload)
-}
+// broadcast is PUBLISH. Like push, it copies and never waits for a client or the disk.
+func (s *Server) broadcast(channel, payload []byte) { s.broadcastIn(channelTopic, channel, payload) }
 
+// broadcastIn returns the number of subscriptions that the message went to.
 func (s *Server) broadcastIn(kind topicKind, channel, payload []byte) (receivers int) {
 	h := &s.hub
 	if h.subscriptions.Load() == 0 {
