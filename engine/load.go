@@ -109,13 +109,8 @@ func (e *Engine) find(loads []*load, maxBytes int) error {
 
 // Hint announces that a command of the coming batch uses the key.
 func (s *Session) Hint(db int, key []byte, a Access) {
-	e := s.engine
-	hash := e.hash(key)
 	hint := grow(&s.hints)
-	hint.name, hint.hash, hint.db, hint.access = key, hash, db, a
-	if d := e.databases[db].Load(); d != nil {
-		d.parts[e.stripeNumber(hash)].index.PrefetchSlot(hash)
-	}
+	hint.name, hint.hash, hint.db, hint.access = key, s.engine.hash(key), db, a
 }
 
 // Unhint passes over the hints of a command that does not run now. What was loaded for
@@ -129,7 +124,16 @@ func (s *Session) Unhint(keys [][]byte) {
 // Prefetch brings the hinted keys near: hot ones into the processor's cache, and cold
 // ones from disk, all at once.
 func (s *Session) Prefetch() {
-	s.clock = memtier.ClockAt(s.engine.now())
+	e := s.engine
+	var slots memtier.Prefetcher
+	for i := range s.hints {
+		hint := &s.hints[i]
+		if d := e.databases[hint.db].Load(); d != nil {
+			d.parts[e.stripeNumber(hint.hash)].index.PrefetchSlot(hint.hash, &slots)
+		}
+	}
+	slots.Flush()
+	s.clock = memtier.ClockAt(e.now())
 	// A single key has nothing to overlap with, and Lock loads it.
 	if len(s.hints) > 1 {
 		s.requestHinted()
@@ -138,12 +142,14 @@ func (s *Session) Prefetch() {
 }
 
 func (s *Session) requestHinted() {
+	var records memtier.Prefetcher
+	defer records.Flush()
 	for i := s.nextHint; i < len(s.hints) && len(s.awaited) < maxLoadsAtOnce; i++ {
 		ref := &s.hints[i]
 		st := s.engine.stripeOf(ref.hash)
 		st.mu.Lock()
 		db := s.engine.database(ref.db)
-		if p := &db.parts[st.number]; !p.index.PrefetchRecord(ref.hash) && s.needsLoad(p, ref.access) {
+		if p := &db.parts[st.number]; !p.index.PrefetchRecord(ref.hash, &records) && s.needsLoad(p, ref.access) {
 			s.request(st, db, ref, false)
 		}
 		st.mu.Unlock()

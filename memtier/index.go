@@ -117,13 +117,12 @@ func (x *Index) count(s slot, n int) {
 
 func parity(s slot) int { return int(s&dirtyOdd) >> 33 }
 
-// PrefetchSlot starts bringing the hash's slot into the processor's cache. It
-// needs no lock: a stale address only wastes the hint.
-func (x *Index) PrefetchSlot(hash uint64) {
+// PrefetchSlot asks for the hash's slot. It needs no lock: a stale address only wastes the hint.
+func (x *Index) PrefetchSlot(hash uint64, to *Prefetcher) {
 	if d := x.directory.Load(); d != nil {
 		fragment := x.shard.fragment(hash)
 		l := d.leaves[d.find(fragment)]
-		prefetch(l.base.Load() + uintptr(l.home(fragment)*slotSize))
+		to.add(l.base.Load() + uintptr(l.home(fragment)*slotSize))
 	}
 }
 
@@ -133,8 +132,8 @@ func (x *Index) MayHold(hash uint64) bool {
 	return x.entries > 0 && x.seek(fragment).holds(fragment)
 }
 
-// PrefetchRecord is MayHold, and starts bringing the record into the processor's cache.
-func (x *Index) PrefetchRecord(hash uint64) bool {
+// PrefetchRecord is MayHold, and asks for the record.
+func (x *Index) PrefetchRecord(hash uint64, to *Prefetcher) bool {
 	if x.entries == 0 {
 		return false
 	}
@@ -144,9 +143,9 @@ func (x *Index) PrefetchRecord(hash uint64) bool {
 		return false
 	}
 	addr := x.shard.address(p.slot())
-	prefetch(addr)
-	prefetch(addr + 64)
-	prefetch(addr + 127)
+	to.add(addr)
+	to.add(addr + 64)
+	to.add(addr + 127)
 	return true
 }
 

@@ -125,12 +125,14 @@ func (s *Shard) residents(number uint32, wanted func(stored) bool) []resident {
 	s.listed = s.listed[:0]
 	seg := &s.segments[number]
 	var r Record
+	var slots Prefetcher
+	defer slots.Flush()
 	for offset, size := 0, 0; offset < int(seg.used) || offset == 0 && seg.large(); offset += size {
 		b := stored(seg.block[offset:])
 		prefetch(uintptr(unsafe.Pointer(&b[0])) + uintptr(8*size))
 		if size = b.decode(&r); b[flagsAt]&flagDead == 0 && wanted(b) {
 			hash := s.hash(r.Key)
-			s.indexes[b.number()].PrefetchSlot(hash)
+			s.indexes[b.number()].PrefetchSlot(hash, &slots)
 			s.listed = append(s.listed, resident{refAt(number, offset), s.fragment(hash), int32(size)})
 		}
 	}
