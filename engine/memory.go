@@ -17,6 +17,7 @@ const (
 	minHeadsShare = 0.125
 	minPagesShare = 0.125
 	heapMargin    = 4 << 20
+	minGCPercent  = 25
 	memoryTick    = 25 * time.Millisecond
 )
 
@@ -42,6 +43,7 @@ type budget struct {
 	pages, overhead int64
 	resident        int64
 	samples         []metrics.Sample
+	gcPercent       int
 
 	pagesLead              float64 // their share, less a half
 	headMisses, pageMisses uint64
@@ -63,7 +65,7 @@ func (b *budget) drift(headMisses, pageMisses uint64) (pagesShare float64) {
 func tuneProcess() {
 	disktier.TuneAllocator()
 	// Most of the Go heap is filters and buffers, which a collection need not scan.
-	debug.SetGCPercent(25)
+	debug.SetGCPercent(minGCPercent)
 }
 
 func (e *Engine) shareMemory() {
@@ -106,6 +108,16 @@ func (b *budget) limitHeap(room int64) {
 	used, free, objects, live := read(0)-read(1), read(2), read(3), read(4)
 	// A limit below what is live would only keep the collector running.
 	debug.SetMemoryLimit(max(used+room, used-free-objects+live+max(live/8, heapMargin)))
+
+	// With memory to spare, a small heap need not be collected after every few scripts. Each change
+	// stops the world, so the percentage only doubles or halves.
+	const maxGarbage, maxDoublings = 32 << 20, 4
+	garbage := min(max(room, 0)/8, maxGarbage)
+	doublings := bits.Len64(uint64(garbage * 100 / (2 * minGCPercent) / max(live, 1)))
+	if percent := minGCPercent << min(doublings, maxDoublings); percent != b.gcPercent {
+		b.gcPercent = percent
+		debug.SetGCPercent(percent)
+	}
 }
 
 // residentBytes returns 0 where the system does not tell.
