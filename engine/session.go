@@ -197,6 +197,15 @@ func (s *Session) lockStripes() {
 	}
 }
 
+// ApproachGate does the waiting for room and for the disk that comes before LockAll.
+func (s *Session) ApproachGate() {
+	s.readmit()
+	if len(s.hints) == 1 { // which Prefetch leaves to the lock
+		s.requestHinted()
+		s.awaitLoads(maxAheadBytes)
+	}
+}
+
 // LockAll closes the gate: no other command runs until Unlock. The command may use any
 // key; those that it names here stay known to it.
 func (s *Session) LockAll(keys ...[]byte) {
@@ -207,11 +216,7 @@ func (s *Session) LockAll(keys ...[]byte) {
 		s.lockInUnit(keys, Write)
 		return
 	}
-	s.readmit()
-	if len(s.hints) == 1 { // which Prefetch leaves to the lock
-		s.requestHinted()
-		s.awaitLoads(maxAheadBytes)
-	}
+	s.ApproachGate()
 	s.engine.closeGateAfterTurns()
 	s.gated, s.access, s.declared = true, Write, len(keys)
 	s.locked = s.engine.everyStripe

@@ -26,15 +26,6 @@ type Script struct {
 	db     int
 	wrote  bool
 	logged int64 // before it began
-	run    *scriptRun
-}
-
-// scriptRun is what other clients see of a script. They wait here and not for the gate,
-// so that they can be told when it has become too long.
-type scriptRun struct {
-	busyAt time.Duration // 0 for never
-	busy   Error
-	done   chan struct{}
 }
 
 // BeginScript is for the handler of a Scripted command, which must call End.
@@ -47,16 +38,14 @@ func (c *Call) BeginScript(o ScriptOptions) *Script {
 	inner.MaxBulk, inner.Tracking, inner.writesRefused = c.MaxBulk, c.Tracking, c.writesRefused
 	inner.origin, inner.outer, inner.maxReply = FromScript, c, o.MaxReply
 	inner.dirtyLimit = dirty + c.Session.Engine().MaxMemory()/2
-
-	s.run = &scriptRun{busy: o.Busy, done: make(chan struct{})}
 	if o.BusyAfter > 0 {
-		s.run.busyAt = t.clock() + o.BusyAfter
+		t.run.busy = o.Busy
+		t.run.busyAt.Store(int64(t.clock() + o.BusyAfter))
 	}
-	t.running.Store(s.run)
 	return s
 }
 
-// End undoes the script's SELECT, and lets the other clients go on.
+// End undoes the script's SELECT.
 func (s *Script) End() {
 	c := &s.call
 	c.Session.Select(s.db)
@@ -67,8 +56,6 @@ func (s *Script) End() {
 		c.Reply.Buf = nil
 	}
 	c.Session, c.Client, c.Host, c.outer, c.Commands, c.Errors = nil, nil, nil, nil, 0, 0
-	c.table.running.Store(nil)
-	close(s.run.done)
 }
 
 // Resolve finds a request's row, which is nil if there is none, and checks its arity.
@@ -108,44 +95,6 @@ func (s *Script) CanWrite() error { return s.call.writesRefused }
 
 // Abandon gives up a script that has written, when the server stops. None of its effects are kept.
 func (s *Script) Abandon() { s.call.Session.Abandon() }
-
-// runScripted runs a Scripted command's handler as one unit.
-func (c *Call) runScripted(s *step) error {
-	c.Session.BeginAll(s.cmd.keys(s.args, &c.keys))
-	defer c.Session.Finish()
-	c.show(s)
-	err := s.cmd.Run(c)
-	c.errorsBefore = c.Errors // those of its commands stay counted if it fails
-	return err
-}
-
-// Busy reports whether a script has run for so long that other commands are refused.
-func (t *Table) Busy() bool {
-	run := t.running.Load()
-	return run != nil && run.busyAt != 0 && t.clock() >= run.busyAt
-}
-
-// awaitScript returns when the running script has ended, or with the refusal of a command
-// that cannot run beside a long one.
-func (c *Call) awaitScript(run *scriptRun, cmd *Command) error {
-	var busy <-chan time.Time
-	if run.busyAt != 0 {
-		timer := time.NewTimer(run.busyAt - c.table.clock())
-		defer timer.Stop()
-		busy = timer.C
-	}
-	return c.Untimed(func() error {
-		select {
-		case <-run.done:
-		case <-busy:
-			// WATCH is allowed in Redis, but here it would wait for its keys.
-			if cmd.Flags&AllowBusy == 0 || cmd.hasKeys() {
-				return run.busy
-			}
-		}
-		return nil
-	})
-}
 
 // admitInUnit stands in for the admission of a write inside a transaction or script.
 func (c *Call) admitInUnit() error {

@@ -15,8 +15,9 @@ type Table struct {
 	buckets  [256][]binding
 	made     time.Time
 
-	script  Script // under the gate
-	running atomic.Pointer[scriptRun]
+	script  Script                    // under the gate
+	run     *scriptRun                // likewise
+	running atomic.Pointer[scriptRun] // that one, or one that is about to take the gate
 	monitor atomic.Pointer[Monitor]
 }
 

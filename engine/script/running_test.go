@@ -33,6 +33,16 @@ func TestKill(t *testing.T) {
 	assert.Regexp(t, "^-NOTBUSY", other.Do("FUNCTION", "KILL"))
 }
 
+func TestClientThatComesDuringCompilationGetsBusy(t *testing.T) {
+	t.Parallel()
+	s := servertest.Start(t, "--busy-reply-threshold", "10")
+	caller, other := s.Dial(), s.Dial()
+	caller.Send(servertest.Request("EVAL", "local a = 0 "+strings.Repeat("a = a + 1 ", 30_000)+"while true do end", 0))
+	servertest.WaitFor(t, "BUSY", func() bool { return strings.HasPrefix(other.Do("GET", "k"), "-BUSY") })
+	require.Equal(t, ok, other.Do("SCRIPT", "KILL"))
+	assert.Contains(t, caller.Receive(), "killed by user")
+}
+
 func TestKillStopsASlowReply(t *testing.T) {
 	t.Parallel()
 	// Each empty map takes a pass over the table's slots, and adds only four bytes.

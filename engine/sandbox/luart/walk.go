@@ -226,7 +226,7 @@ func (w *walk) proto(p *lua.FunctionProto) {
 }
 
 func (w *walk) thread(t *thread) {
-	w.bytes += len(t.reg.array)*slotBytes
+	w.bytes += len(t.reg.array) * slotBytes
 	if w.copies != nil {
 		w.detachAll(t.reg.array[:t.reg.top])
 	}
