@@ -30,6 +30,7 @@ func TestAThousandMissesOnOneKeyCauseOneRead(t *testing.T) {
 }
 
 func TestAbsentKeysRarelyReachTheDisk(t *testing.T) {
+	servertest.AboutVolume(t)
 	const n = 20_000
 	for _, direct := range []string{"yes", "no"} {
 		t.Run("direct "+direct, func(t *testing.T) {

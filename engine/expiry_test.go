@@ -54,6 +54,7 @@ func TestAChangedDeadlineReplacesTheOldOne(t *testing.T) {
 }
 
 func TestDiskSpaceComesBackUnaided(t *testing.T) {
+	servertest.AboutVolume(t)
 	const n, size = 20_000, 2000
 	for name, remove := range map[string]func(*testing.T, *servertest.Client, *clock){
 		"expiry":   func(_ *testing.T, _ *servertest.Client, clock *clock) { clock.skip(time.Hour) },

@@ -58,6 +58,7 @@ func TestTinyKeysNeedNoMemoryEach(t *testing.T) {
 }
 
 func TestLoweringMaxmemoryLive(t *testing.T) {
+	servertest.AboutVolume(t)
 	const n, size = 45_000, 1000
 	s := servertest.Start(t)
 	c, reader := s.Dial(), s.Dial()
@@ -108,6 +109,7 @@ func TestEveryPolicyDemotesAndDeletesNothing(t *testing.T) {
 }
 
 func TestValueLargerThanMemory(t *testing.T) {
+	servertest.AboutVolume(t)
 	s := servertest.Start(t, "--maxmemory", "16mb")
 	c := s.Dial()
 	fill(t, c, 2, 20<<20)

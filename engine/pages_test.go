@@ -58,6 +58,7 @@ func TestListSeveralTimesTheMemory(t *testing.T) {
 }
 
 func TestPagesComeBackUnaided(t *testing.T) {
+	servertest.AboutVolume(t)
 	const lists, n = 4, 4000
 	names := []any{"a", "b", "c", "d"}
 	onEach := func(command ...any) func(*servertest.Client, *clock) {
@@ -95,6 +96,7 @@ func TestPagesComeBackUnaided(t *testing.T) {
 }
 
 func TestDeletingAHugeValueReadsNoPage(t *testing.T) {
+	servertest.AboutVolume(t)
 	c := servertest.Start(t).Dial()
 	push(t, c, "list", 5000)
 	require.Equal(t, ok, c.Do("SET", "string", noise(1, 5<<20)))
@@ -265,6 +267,7 @@ func TestDemoteAndWarmCoverPages(t *testing.T) {
 }
 
 func TestAFlushedDatabaseFreesItsPagesAcrossRestarts(t *testing.T) {
+	servertest.AboutVolume(t)
 	s := servertest.Start(t)
 	c := s.Dial()
 	for _, name := range []string{"cold", "edited", "overwritten", "deleted", "moved"} {

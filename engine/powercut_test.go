@@ -91,15 +91,13 @@ type crash struct {
 }
 
 func TestPowerCutAtEveryWrite(t *testing.T) {
+	servertest.AboutVolume(t)
 	for seed, mode := range []string{"always", "everysec"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			history, crashes := recordCrashes(t, mode, uint64(seed))
 			require.Greater(t, len(crashes), 300)
 			for i, crash := range crashes {
-				if testing.Short() && i%16 != 0 {
-					continue
-				}
 				if !t.Run(fmt.Sprint(i, " ", crash.before), func(t *testing.T) { checkCrash(t, crash, history, i%16 == 0) }) {
 					return
 				}

@@ -167,6 +167,7 @@ func TestFewerDatabasesThanTheStoreUses(t *testing.T) {
 // The tail does not fit the smaller memory, so recovery itself makes checkpoints. It
 // is cut short after one, and started again.
 func TestRecoveryWithLessMemoryAppliesNothingTwice(t *testing.T) {
+	servertest.AboutVolume(t)
 	const n, size = 10_000, 4000
 	disk := vfs.NewCrashableMem()
 	var noCheckpoints atomic.Bool
@@ -220,6 +221,7 @@ func failCheckpoints(files vfs.FS, failing *atomic.Bool) vfs.FS {
 }
 
 func TestFailedCheckpointsHoldWritesBackAndRecover(t *testing.T) {
+	servertest.AboutVolume(t)
 	const size = 4000
 	var failing atomic.Bool
 	failing.Store(true)

@@ -87,6 +87,7 @@ func TestColdBloomReadsOnePageForEachSubFilter(t *testing.T) {
 }
 
 func TestBloomStopsScalingAtItsLimit(t *testing.T) {
+	servertest.AboutVolume(t)
 	c := servertest.Start(t).Dial()
 	converse(t, c, "BF.RESERVE f 1e-9 1 EXPANSION 1", "OK")
 	reply := c.Do(numberedItems("BF.MADD", "f", 0, 2050)...)

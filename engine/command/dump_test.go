@@ -201,6 +201,7 @@ func TestRestoreOfOldEncodings(t *testing.T) {
 
 // At this maxmemory they are expanded in mapped files, which are gone after the command.
 func TestRestoreOfLongCompressedElements(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	const matches, matchSize = 10_000, 264
 	length := func(n int) string { return string(binary.BigEndian.AppendUint32([]byte{0x80}, uint32(n))) }

@@ -60,6 +60,7 @@ func TestColdListMovesOntoItself(t *testing.T) {
 }
 
 func TestLongColdList(t *testing.T) {
+	servertest.AboutVolume(t)
 	const n = 60_000
 	element := func(i int) string {
 		if i%3 == 1 {

@@ -79,6 +79,7 @@ func TestLargeColdSets(t *testing.T) {
 }
 
 func TestAlgebraOfManyKeys(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	c := servertest.Start(t).Dial()
 	const inputs = 2000
@@ -132,6 +133,7 @@ func requireEven(t *testing.T, picks []int, members int) {
 }
 
 func TestRandomMembersAreFair(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	const members, total = 600, 24_000
 	c := servertest.Start(t).Dial()
@@ -159,6 +161,7 @@ func TestRandomMembersAreFair(t *testing.T) {
 }
 
 func TestRandomMembersDoNotFavourMemory(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	c := servertest.Start(t).Dial()
 	addNumbered(t, c, "s", 0, 2000, 1)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestSortLargerThanTheSortersMemory(t *testing.T) {
+	servertest.AboutVolume(t)
 	const n, stride = 30_000, 7919
 	element := func(i int) string { return fmt.Sprintf("%0200d", i) }
 	s := newStage(t)

@@ -69,6 +69,7 @@ func TestLongStream(t *testing.T) {
 }
 
 func TestLongTrimsAgreeWithValkey(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	var transcripts [2][]string
 	for i, s := range []*servertest.Server{servertest.Peer(t, smallLimits...), servertest.Start(t, smallLimits...)} {
@@ -86,6 +87,7 @@ func TestLongTrimsAgreeWithValkey(t *testing.T) {
 }
 
 func TestCappedStreamStaysSmall(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	for _, sign := range []string{"=", "~"} {
 		c := servertest.Start(t, "--stream-node-max-entries", "0", "--stream-node-max-bytes", "0").Dial()

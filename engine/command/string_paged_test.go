@@ -55,6 +55,7 @@ func TestLongStringIsReadOnlyWhereItIsUsed(t *testing.T) {
 }
 
 func TestLongStringReplies(t *testing.T) {
+	servertest.AboutVolume(t)
 	c := servertest.Start(t).Dial()
 	text := countingText(1_000_000)
 	whole := servertest.Bulk(text + strings.Repeat("\x00", 500_000) + "end")

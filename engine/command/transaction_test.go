@@ -130,6 +130,7 @@ func TestTransactionLargerThanItsBuffers(t *testing.T) {
 }
 
 func TestTransactionWhoseRepliesFitNowhereStillRunsWhole(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	noTemps := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if strings.Contains(op.Path, "staging/temp") {
@@ -203,6 +204,7 @@ func splitArray(reply string) (elements []string) {
 
 // The mixed workload must give the same replies and data when its commands come in groups.
 func TestWorkloadInUnits(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	options := server.Options{Now: func() time.Time { return time.UnixMilli(4_000_000_000_000) }}
 	plain := newSubject(t, tiering{}, servertest.StartWith(t, options, smallLimits...))

@@ -130,7 +130,7 @@ func requireSoundPages(t *testing.T, c *servertest.Client) {
 }
 
 func (f *family) test(t *testing.T) {
-	servertest.AboutVolume(t) // the mixed workload has every family
+	servertest.AboutVolume(t)
 	t.Parallel()
 	testWorkload(t, f)
 }
@@ -184,6 +184,7 @@ var allFamilies = []*family{&stringFamily, &bitmapFamily, &hyperLogLogFamily, &l
 
 // Here every command also meets keys of every other type.
 func TestMixedWorkload(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	testWorkload(t, allFamilies...)
 }

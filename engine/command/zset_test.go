@@ -30,6 +30,7 @@ func ladder(t *testing.T, n int) *servertest.Client {
 }
 
 func TestColdZSetReadsFewPages(t *testing.T) {
+	servertest.AboutVolume(t)
 	c := ladder(t, 50_000)
 	// Each tree has three levels.
 	for _, step := range []struct {
@@ -58,6 +59,7 @@ func TestColdZSetReadsFewPages(t *testing.T) {
 }
 
 func TestColdZSetRanges(t *testing.T) {
+	servertest.AboutVolume(t)
 	c := ladder(t, 30_000)
 	for _, step := range [][2]string{
 		{"ZRANGESTORE copy z 0 -1", "30000"},
@@ -96,6 +98,7 @@ func TestColdZSetRanges(t *testing.T) {
 }
 
 func TestCappedZSetDoesNotGrow(t *testing.T) {
+	servertest.AboutVolume(t)
 	c := ladder(t, 1000)
 	// Newcomers land all over the set, and push out the highest.
 	round := func(n int) (size int) {
@@ -147,6 +150,7 @@ func TestBlockedZSetPops(t *testing.T) {
 }
 
 func TestGeoSearchOfManyColdPlaces(t *testing.T) {
+	servertest.AboutVolume(t)
 	t.Parallel()
 	c := servertest.Start(t).Dial()
 	// The places lie along the equator, and their names are too much to sort in memory.
