@@ -106,6 +106,19 @@ func TestPowerCutAtEveryWrite(t *testing.T) {
 	}
 }
 
+// guardedLinks keeps Link apart from CrashClone. MemFS.Link takes its read lock twice, and
+// deadlocks if a clone asks for the write lock in between.
+type guardedLinks struct {
+	vfs.FS
+	cloning *sync.Mutex
+}
+
+func (g guardedLinks) Link(from, to string) error {
+	g.cloning.Lock()
+	defer g.cloning.Unlock()
+	return g.FS.Link(from, to)
+}
+
 // recordCrashes runs a workload with checkpoints and restarts, and cuts the power, on a
 // copy of the disk, before each operation that changes it.
 func recordCrashes(t *testing.T, mode string, seed uint64) (history []state, crashes []crash) {
@@ -114,7 +127,7 @@ func recordCrashes(t *testing.T, mode string, seed uint64) (history []state, cra
 	var sent, promised atomic.Int64
 	var mu sync.Mutex
 	chance := rand.New(rand.NewPCG(seed, 1))
-	files := errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	files := errorfs.Wrap(guardedLinks{disk, &mu}, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpFileClose {
 			mu.Lock()
 			defer mu.Unlock()
