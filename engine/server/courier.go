@@ -56,8 +56,8 @@ func (k *courier) init(s *Server) {
 // newMessage returns an empty message, to be filled and posted.
 func (k *courier) newMessage() *message { return k.messages.Get().(*message) }
 
-// post hands a message over to its receivers.
-func (k *courier) post(m *message, receivers ...*conn) {
+// post hands a message over to its receivers, and counts those that are not being closed.
+func (k *courier) post(m *message, receivers ...*conn) (accepted int) {
 	entries := int64(len(receivers))
 	m.holders.Store(int32(entries) + 1)
 	crowded := k.held.Add(m.cost()+entries*queueEntryCost) > dropLongQueuesAbove
@@ -70,6 +70,7 @@ func (k *courier) post(m *message, receivers ...*conn) {
 	if freed := k.letGo(m, refused+1) + int64(refused)*queueEntryCost; freed > 0 {
 		k.held.Add(-freed)
 	}
+	return len(receivers) - int(refused)
 }
 
 // isTooMuch decides, when memory is short, whether a queue costs its client the connection.

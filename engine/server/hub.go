@@ -168,8 +168,7 @@ func (s *Server) postTo(t *topic, word string, parts ...[]byte) (receivers int) 
 	for _, part := range parts {
 		m.Bulk(part)
 	}
-	s.courier.post(m, t.subscribers...)
-	return len(t.subscribers)
+	return s.courier.post(m, t.subscribers...)
 }
 
 // topicWords are the first elements of each kind's pushes.
